@@ -1,0 +1,1 @@
+"""Measures, tables, figures and reports, from stored results and fit objects."""

@@ -1,0 +1,1 @@
+"""The Hydra config groups: study, population, method and executor."""

@@ -1,0 +1,1 @@
+"""Estimation methods. They see a model and a sample, and never the truth."""

@@ -1,0 +1,96 @@
+"""The contract between a method and everything that runs it or reads its result."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from simstudy.sem.model import Model
+from simstudy.sem.sample import Sample
+from simstudy.sem.selectors import Parameter
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Status = Literal["ok", "not_converged", "unidentified", "error"]
+
+
+class Method(ABC):
+    """A subclass is a `schema` whose fields are its settings. `registry.register` gives it a name."""
+
+    name: ClassVar[str]
+    formula: ClassVar[str] = ""  # one line of plain text, for reports
+
+    @property
+    def rule(self) -> str:
+        """The selection rule that summaries use by default: 'nonzero', 'wald' or 'threshold'."""
+        return "threshold"
+
+    def check(self, model: Model) -> None:  # noqa: B027
+        """Raise InputError if the settings cannot work with this model. Runs before any fit."""
+
+    @abstractmethod
+    def fit(self, sample: Sample, seed: int) -> "Fit":
+        """Fit `sample.model`. A numerical failure is a status of the result, and not an exception."""
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Fit:
+    """One method's result on one sample.
+
+    Each array in `columns` has a value for each of `parameters`. All are optional but `estimate`:
+
+    - `estimate`, `se`, `lower`, `upper`: the interval is at the method's `level`, 95% by default.
+    - `standardized`: the estimate with every variable scaled to variance 1.
+    - `p_positive`: the posterior P(θ > 0), which says whether an equal-tailed interval of any level excludes 0.
+    - `hdi_level`: the highest of the levels .5, .6, .7, .8, .9, .95 and .99 whose highest-density interval excludes 0.
+    - `inclusion`: a posterior inclusion probability, or a selection frequency under stability selection.
+    """
+
+    method: Method
+    sample: Sample
+    parameters: tuple[Parameter, ...]
+    columns: dict[str, np.ndarray]
+    status: Status = "ok"
+    message: str = ""
+    admissible: bool = True
+    theta: np.ndarray | None = None  # the estimate as a point of `model`, where the method has one
+    diagnostics: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Model:
+        return self.sample.model
+
+    @cached_property
+    def estimates(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        name, _, group, label, free, penalized = zip(*self.parameters, strict=True)
+        missing = np.full(len(name), np.nan)
+        numbers = dict.fromkeys(("estimate", "se", "lower", "upper"), missing) | self.columns
+        keys = {"parameter": name, "group": group, "penalized": np.array(penalized)}
+        return pd.DataFrame(keys | numbers | {"label": label, "free": np.array(free)})
+
+    @cached_property
+    def measures(self) -> Mapping[str, float]:
+        """Fit measures under lavaan's names, at `theta`, together with the diagnostics."""
+        from simstudy.sem.indices import fit_measures
+
+        found = {"ntotal": self.sample.n, "dropped": self.sample.dropped}
+        if self.theta is not None and "logl" in self.diagnostics:
+            logl, npar = self.diagnostics["logl"], self.diagnostics["npar"]
+            found |= fit_measures(self.sample, self.theta, logl, npar, self.diagnostics.get("chisq.scaling.factor"))
+        return found | self.diagnostics
+
+    @property
+    def path(self) -> "pd.DataFrame | None":
+        """A row for each λ, or for each prior scale of a sweep, with a column for each parameter."""
+        return None
+
+    @property
+    def draws(self) -> Any:
+        """Posterior draws as an xarray.DataArray with dimensions chain, draw and parameter."""
+        return None

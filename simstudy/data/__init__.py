@@ -1,0 +1,1 @@
+"""Populations, samples drawn from them, and users' data files."""

@@ -1,0 +1,1 @@
+"""lavaan syntax, parameter tables, RAM matrices and the likelihood."""

@@ -1,0 +1,68 @@
+"""Small linear algebra that XLA can compile into the loop around it (see `backend`)."""
+
+from typing import Any
+
+import numpy as np
+
+from simstudy.sem.backend import jax, jnp
+from simstudy.sem.layout import Array
+
+_UNROLLED = 4  # the largest matrix whose sweeps are written out
+_SWEPT = 32  # beyond this size LAPACK is faster, even though it splits the loop around it
+
+
+def take(values: Array, index: np.ndarray) -> Array:
+    """`values[..., index]`, with 0 where the index is -1. Its gradient is a gather too, and not a scatter."""
+    if not (index >= 0).any():
+        return jnp.zeros((*values.shape[:-1], *index.shape))
+    flat = index.ravel()
+    uses = np.bincount(flat[flat >= 0], minlength=values.shape[-1])
+    inverse = np.full((uses.max(), values.shape[-1]), -1)
+    for source in np.flatnonzero(uses):
+        inverse[: uses[source], source] = np.flatnonzero(flat == source)
+
+    def backward(_: None, cotangent: Array) -> tuple[Array]:
+        cotangent = cotangent.reshape((*values.shape[:-1], -1))
+        return (sum(_gather(cotangent, row) for row in inverse),)
+
+    function: Any = jax.custom_vjp(lambda x: _gather(x, index))
+    function.defvjp(lambda x: (_gather(x, index), None), backward)
+    return function(values)
+
+
+def _gather(values: Array, index: np.ndarray) -> Array:
+    taken = jnp.take(values, np.maximum(index, 0), axis=-1, mode="clip")
+    return taken if (index >= 0).all() else jnp.where(index >= 0, taken, 0.0)
+
+
+@jax.custom_jvp
+def invert(matrix: Array) -> tuple[Array, Array]:
+    """The inverse and log-determinant of symmetric matrices. The latter is not finite unless they are positive definite."""
+    size = matrix.shape[-1]
+    if size > _SWEPT:
+        root = jnp.linalg.cholesky(matrix)
+        half = jax.scipy.linalg.solve_triangular(root, jnp.broadcast_to(jnp.eye(size), matrix.shape), lower=True)
+        return half.mT @ half, 2 * jnp.log(jnp.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+
+    def sweep(k: Any, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        swept, log_determinant = state
+        here = jnp.arange(size) == k
+        pivot = swept[..., k, k]
+        row = jnp.where(here, -1.0, swept[..., k, :])
+        rest = jnp.where(here[:, None] | here, 0.0, swept)
+        return rest - row[..., :, None] * (row / pivot[..., None])[..., None, :], log_determinant + jnp.log(pivot)
+
+    state = (matrix, jnp.zeros(matrix.shape[:-2]))
+    if size <= _UNROLLED:
+        for k in range(size):
+            state = sweep(k, state)
+    else:
+        state = jax.lax.fori_loop(0, size, sweep, state)
+    return -state[0], state[1]
+
+
+@invert.defjvp
+def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    inverse, log_determinant = invert(primals[0])
+    (change,) = tangents
+    return (inverse, log_determinant), (-inverse @ change @ inverse, (inverse * change).sum(axis=(-2, -1)))

@@ -1,0 +1,1 @@
+"""Study files, work plans, executors and the result store."""
