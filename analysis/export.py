@@ -1,0 +1,135 @@
+"""Tables as CSV, Markdown and booktabs LaTeX. Users' names and labels stay text in each."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from simstudy.analysis.results import Results
+from simstudy.analysis.rounding import ABSENT, decimals, rounded
+from simstudy.analysis.tables import Table, View, build_table
+from simstudy.methods.display import printable
+from simstudy.sem.validation import InputError
+
+ROWS_ON_A_PAGE = 40
+_LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\ensuremath{\sim}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "`": r"\textasciigrave{}",
+    "[": "{[}",  # after \\ or a rule, a bracket or a star would be read as an option
+    "*": "{*}",
+    "-": "-{}",
+    "−": r"\ensuremath{-}",
+    "≤": r"\ensuremath{\leq}",
+    "≥": r"\ensuremath{\geq}",
+}
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+
+
+def write_tables(results: Results, folder: str | Path, view: View | None = None) -> list[Path]:
+    """Write the readable table as Markdown and LaTeX, and the tidy one, of which it is a part, as CSV."""
+    view = view or View()
+    table, tidy = build_table(results, view), view.tidy(results, view.measures, view.targets)
+    stem = "summary" if view.versus is None else "differences"
+    with writing_to(folder) as place:
+        paths = [place / f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")]
+        write_csv(round_to_error(tidy), paths[0])
+        paths[1].write_text(to_markdown(table), encoding="utf-8")
+        paths[2].write_text(to_latex(table), encoding="utf-8")
+    return paths
+
+
+@contextmanager
+def writing_to(folder: str | Path) -> Iterator[Path]:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        yield Path(folder)
+    except OSError as error:
+        raise InputError(f"Cannot write to '{error.filename or folder}': {error.strerror}. Choose another.") from None
+
+
+def round_to_error(tidy: pd.DataFrame) -> pd.DataFrame:
+    """One digit more than a printed table has, so that the error keeps two."""
+    places = [decimals(value, mcse) + 1 for value, mcse in zip(tidy["value"], tidy["mcse"], strict=True)]
+    columns = tidy.columns.intersection(["value", "mcse", "lower", "upper"])
+    return tidy.assign(**{name: list(map(rounded, tidy[name], places)) for name in columns})
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe. Numbers stay numbers."""
+    safe = frame.copy()
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = frame[name].map({text: _inert(text) for text in frame[name].unique()})
+    safe.rename(columns=_inert).to_csv(path, index=False)
+
+
+def to_markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return f"| {' | '.join(cells)} |"
+
+    header = [_markdown(f"{name} ({below})" if below else name) for name, below in table.header]
+    alignment = [":--"] * table.keys + ["--:"] * (len(header) - table.keys + 1)
+    lines = [f"**{_markdown(table.title)}**", "", line(["Condition", *header]), line(alignment)]
+    for name, rows in table.sections.items():
+        lines += [line([_markdown(text) for text in ("" if i else name, *row)]) for i, row in enumerate(rows)]
+    notes = [f"\n*Note.* {_markdown(' '.join(table.legend))}", *(f"\n{_markdown(note)}" for note in table.notes)]
+    return "\n".join([*lines, *notes]) + "\n"
+
+
+def to_latex(table: Table) -> str:
+    """A fragment to \\input. It needs booktabs, and longtable too if it is longer than a page."""
+    count = len(table.header)
+    columns = "l" * (table.keys - 1) + "r" * (count - table.keys + 1)
+    head = [r"\toprule", *(" & ".join(map(_latex, row)) + r" \\" for row in zip(*table.header, strict=True))]
+    body = []
+    for name, rows in table.sections.items():
+        body += [r"\midrule", rf"\multicolumn{{{count}}}{{l}}{{\emph{{{_latex(name)}}}}} \\*"]
+        for row in rows:
+            cells = [*map(_latex, row[: table.keys]), *map(_latex_number, row[table.keys :])]
+            body.append(" & ".join(cells) + r" \\")
+    caption = rf"\caption{{{_latex(table.title)}}}"
+    words = _latex(" ".join(table.legend + table.notes))
+    note = rf"\par\smallskip\noindent\parbox{{\linewidth}}{{\emph{{Note.}} {words}}}"
+    small = r"\footnotesize\setlength{\tabcolsep}{4pt}"
+    if len(body) - len(table.sections) > ROWS_ON_A_PAGE:
+        start = [r"% \usepackage{booktabs,longtable}", rf"\begingroup{small}", rf"\begin{{longtable}}{{{columns}}}"]
+        start += [caption + r" \\", *head, r"\endfirsthead", *head, r"\midrule", r"\endhead"]
+        end = [r"\end{longtable}", note, r"\endgroup"]
+    else:
+        start = [r"% \usepackage{booktabs}", r"\begin{table}[htbp]", caption, rf"\centering{small}"]
+        start += [rf"\begin{{tabular}}{{{columns}}}", *head]
+        end = [r"\end{tabular}", note, r"\end{table}"]
+    return "\n".join([*start, *body, r"\bottomrule", *end]) + "\n"
+
+
+def _inert(value: Any) -> Any:
+    formula = isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@＝＋－＠]", value)
+    return f"'{value}" if formula else value
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|~&$#!])", r"\\\1", printable(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", printable(text))))
+
+
+def _latex_character(character: str) -> str:
+    if character in _GREEK:
+        name = unicodedata.name(character).split()[-1].lower().replace("lamda", "lambda")
+        return rf"\ensuremath{{\{name.capitalize() if character.isupper() else name}}}"
+    return _LATEX.get(character, character)
+
+
+def _latex_number(text: str) -> str:
+    return "--" if text == ABSENT else _latex(text.replace("-", "−"))

@@ -1,0 +1,69 @@
+"""Monte Carlo errors, by leaving out one replication at a time.
+
+Every measure is a smooth function of means, so all n leave-one-out values come from one subtraction. For a mean the
+result is exactly SD/√n. It stays right when the parameters of a set are correlated, or the estimates far from normal.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Estimate(NamedTuple):
+    """A column for each target. Row 0 of `values` uses every replication, and row i all but the i-th."""
+
+    values: np.ndarray
+    used: np.ndarray  # (replication, target): whether the replication contributes
+
+    @property
+    def value(self) -> np.ndarray:
+        return self.values[0]
+
+    @property
+    def n_used(self) -> np.ndarray:
+        return self.used.sum(axis=0)
+
+    @property
+    def mcse(self) -> np.ndarray:
+        """√((n − 1)/n · Σ(θ₍ᵢ₎ − θ̄)²), or NaN with fewer than two replications."""
+        n = self.n_used
+        with np.errstate(invalid="ignore", divide="ignore"):
+            shifts = np.where(self.used, self.values[1:] - self.value, 0.0)
+            squares = np.einsum("ij,ij->j", shifts, shifts) - shifts.sum(axis=0) ** 2 / n
+            error = np.sqrt(np.maximum(squares, 0) * (n - 1) / n)
+        return np.where(n < 2, np.nan, np.where(error < 1e-12 * np.abs(self.value), 0.0, error))
+
+    def root(self) -> "Estimate":
+        return Estimate(np.sqrt(np.maximum(self.values, 0)), self.used)
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.values - other.values, self.used | other.used)
+
+    def take(self, columns: list[int]) -> "Estimate":
+        return Estimate(self.values[:, columns], self.used[:, columns])
+
+
+def mean(terms: np.ndarray, totals: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Estimate:
+    """The mean of the finite terms, with replications in rows. `totals` pools the columns into targets."""
+    present = np.isfinite(terms)
+    sums, counts = totals(np.where(present, terms, 0.0)), totals(present)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return Estimate(_without_each(sums) / _without_each(counts), counts > 0)
+
+
+def variance_terms(values: np.ndarray) -> np.ndarray:
+    """Terms whose mean is each column's variance s², and stays so when any one row is left out. Needs n ≥ 3."""
+    present = np.isfinite(values)
+    n = present.sum(axis=0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        squares = (values - np.where(present, values, 0.0).sum(axis=0) / n) ** 2
+        variance = np.where(present, squares, 0.0).sum(axis=0) / (n - 1)
+        return np.where(n > 2, (n * squares - variance) / (n - 2), np.nan)
+
+
+def _without_each(rows: np.ndarray) -> np.ndarray:
+    found = np.empty((len(rows) + 1, rows.shape[1]))
+    found[0] = rows.sum(axis=0)
+    np.subtract(found[0], rows, out=found[1:])
+    return found

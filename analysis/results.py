@@ -1,0 +1,96 @@
+"""The stored tables of a study, and the summaries that are computed from them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from simstudy.analysis.cells import Cell, Index
+from simstudy.analysis.paired import differences
+from simstudy.analysis.roc import roc_curves
+from simstudy.analysis.summary import Choice, Request, summarize
+from simstudy.sem.validation import InputError
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Results:
+    """`fits` has a row for each fit, and `estimates` one for each free parameter of each fit.
+
+    `estimates.fit` is the position of the row in `fits`. `missing` counts the planned fits that are not stored.
+    """
+
+    fits: pd.DataFrame
+    estimates: pd.DataFrame
+    factors: tuple[str, ...]
+    design: Mapping[str, Any] = field(default_factory=dict)
+    missing: int = 0
+    notes: tuple[str, ...] = ()
+    folder: Path | None = None
+
+    def __repr__(self) -> str:
+        missing = f", {self.missing:,} missing" if self.missing else ""
+        return f"<Results of {self.name!r}: {len(self.fits):,} fits{missing}; methods {', '.join(self.methods)}>"
+
+    @property
+    def name(self) -> str:
+        return str(self.design.get("name", "study"))
+
+    @cached_property
+    def methods(self) -> tuple[str, ...]:
+        """The methods' labels, in the study's order."""
+        stored = self.fits["method"].astype("category").cat.categories if len(self.fits) else ()
+        return tuple(dict.fromkeys([*self.design.get("methods", ()), *stored]))
+
+    @cached_property
+    def varying(self) -> tuple[str, ...]:
+        """The factors that have several levels, or just `n` if none has."""
+        return tuple(name for name in self.factors if self.fits[name].nunique(dropna=False) > 1) or ("n",)
+
+    def default_rule(self, method: str) -> str:
+        return self.design.get("methods", {}).get(method, {}).get("rule", "threshold")
+
+    def conditions(self, common: bool = False, admissible: bool = False) -> Iterator[list[Cell]]:
+        """For each condition that has stored fits, one cell for each method."""
+        if not len(self.fits):
+            raise InputError("The study has no stored fits yet, so there is nothing to summarize.")
+        return Index(self).conditions(common, admissible)
+
+    def summary(
+        self,
+        measures: Choice = None,
+        targets: Choice = None,
+        rules: Choice = None,
+        *,
+        common: bool = False,
+        admissible: bool = False,
+    ) -> pd.DataFrame:
+        """A tidy table: the factors, `method`, `rule`, `target`, `measure`, `value`, `mcse` and `n_used`.
+
+        By default it has every measure, for the named sets and each parameter, under each method's own rule.
+        Measures use a method's converged fits. `admissible` also leaves out those with improper estimates, and
+        `common` keeps only the samples on which every method's fit is used.
+        """
+        return summarize(self, Request.parse(measures, targets, rules), common, admissible)
+
+    def differences(
+        self,
+        versus: str | None = None,
+        measures: Choice = None,
+        targets: Choice = None,
+        rules: Choice = None,
+        *,
+        level: float = 0.95,
+        common: bool = False,
+        admissible: bool = False,
+    ) -> pd.DataFrame:
+        """Each method minus `versus` (or every pair), on the samples where both converged, with a t interval."""
+        return differences(self, Request.parse(measures, targets, rules), versus, level, common, admissible)
+
+    def roc(
+        self, score: str = "threshold", target: str = "penalized", *, common: bool = False, admissible: bool = False
+    ) -> pd.DataFrame:
+        """True and false positive rates as the cutoff of the rule named by `score` moves over its whole range."""
+        return roc_curves(self, score, target, common, admissible)

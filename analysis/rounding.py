@@ -1,0 +1,40 @@
+"""Numbers and conditions as text."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+ABSENT = "-"
+
+
+def decimals(value: float, mcse: float) -> int:
+    """The place of the error's first digit, since later digits are noise. With no error, three significant digits."""
+    if math.isfinite(mcse) and mcse > 0:
+        return -int(f"{mcse:.0e}".partition("e")[2])
+    return 2 - int(f"{value:.2e}".partition("e")[2]) if math.isfinite(value) else 0
+
+
+def rounded(number: float, places: int) -> float:
+    return round(number, places) + 0.0  # the sum turns −0 into 0
+
+
+def with_error(value: float, mcse: float) -> str:
+    """Such as `-.12 (.03)`. As in APA tables, the zero before the point is left out."""
+    if not math.isfinite(value):
+        return ABSENT
+    places = decimals(value, mcse)
+    error = "0" if mcse == 0 else _digits(mcse, places) if math.isfinite(mcse) else "?"
+    return f"{_digits(value, places)} ({error})"
+
+
+def level_text(level: Any) -> str:
+    return f"{level:.12g}" if isinstance(level, float) else str(level)
+
+
+def condition_text(condition: Mapping[str, Any], separator: str = ", ") -> str:
+    return separator.join(f"{name} = {level_text(level)}" for name, level in condition.items())
+
+
+def _digits(number: float, places: int) -> str:
+    return re.sub(r"^(-?)0\.", r"\1.", f"{rounded(number, places):.{max(places, 0)}f}")

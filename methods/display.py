@@ -1,0 +1,204 @@
+"""A fit as text that reads like lavaan's summary, or as HTML, and several fits side by side."""
+
+import math
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import TYPE_CHECKING, NamedTuple
+
+from rich.cells import cell_len
+
+from simstudy.sem.selectors import Parameter
+
+if TYPE_CHECKING:
+    from simstudy.methods.base import Fit
+
+SECTIONS = {
+    "Latent variables": ("loading", "cross_loading"),
+    "Regressions": ("regression",),
+    "Covariances": ("covariance", "residual_covariance"),
+    "Intercepts": ("intercept",),
+    "Variances": ("variance",),
+    "Differences from the first group": ("difference",),
+    "Defined parameters": ("defined",),
+}
+# Each measure's words and format, in the order of display.
+MEASURES = {
+    "lambda": ("Chosen λ", ".4g"),
+    "npar": ("Parameters", ".5g"),
+    "logl": ("Log-likelihood", ".3f"),
+    "chisq": ("Chi-square", ".3f"),
+    "df": ("Degrees of freedom", ".5g"),
+    "pvalue": ("P-value", ".3f"),
+    "chisq.scaled": ("Scaled chi-square", ".3f"),
+    "pvalue.scaled": ("P-value (scaled)", ".3f"),
+    **{name: (name.upper(), ".3f") for name in ("cfi", "tli", "rmsea", "srmr")},
+    **{name: (name.upper(), ".1f") for name in ("aic", "bic", "dic", "waic", "looic")},
+    "ppp": ("Posterior predictive p", ".3f"),
+    "draws": ("Draws", ".0f"),
+    "rhat": ("Largest R-hat", ".3f"),
+    "ess_bulk": ("Smallest bulk ESS", ".0f"),
+    "ess_tail": ("Smallest tail ESS", ".0f"),
+    "divergences": ("Divergent draws", ".0f"),
+}
+LEGEND = "* penalized or shrunk. A bare 0 is exactly zero."
+
+
+class Block(NamedTuple):
+    """Rows of plain text under a header. A row with a single cell is a heading."""
+
+    header: list[str]
+    rows: list[list[str]]
+
+
+def summary_text(fit: "Fit") -> str:
+    return _text(*_summary(fit))
+
+
+def summary_html(fit: "Fit") -> str:
+    return _html(*_summary(fit))
+
+
+def comparison_text(fits: Mapping[str, "Fit"]) -> str:
+    """Several methods' estimates of one model, a column for each."""
+    return _text(*_comparison(fits))
+
+
+def comparison_html(fits: Mapping[str, "Fit"]) -> str:
+    return _html(*_comparison(fits))
+
+
+def printable(text: str) -> str:
+    """One line, with nothing that a terminal would act on."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
+def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(cell_len(printable(text)) for text in column) for column in zip(*rows, strict=True)]
+
+
+def aligned(row: Sequence[str], widths: Sequence[int], left: int = 1, gap: int = 2) -> str:
+    """The first `left` cells are set flush left, and the others flush right."""
+    cells = []
+    for position, (text, width) in enumerate(zip(map(printable, row), widths, strict=True)):
+        space = " " * (width - cell_len(text))
+        cells.append(text + space if position < left else space + text)
+    return (" " * gap).join(cells).rstrip()
+
+
+def number(value: float) -> str:
+    """Three decimals, unless they would pass a small value off as zero."""
+    if math.isnan(value):
+        return ""
+    if value == 0:
+        return "0"
+    return f"{value:.3f}" if 5e-4 <= abs(value) < 1e9 else f"{value:.1e}"
+
+
+def _summary(fit: "Fit") -> tuple[list[str], list[Block], list[str]]:
+    formula = f": {fit.method.formula}" if fit.method.formula else ""
+    opening = [f"{fit.method.name}{formula}", f"Status: {_status(fit)}", *filter(None, [fit.message])]
+    blocks = [Block(["", ""], [[words, text] for words, text in _facts(fit).items()])]
+    if not (columns := _columns(fit)):
+        return opening, blocks, []
+    cells = {p: [texts[j] for texts in columns.values()] for j, p in enumerate(fit.parameters)}
+    closing = [LEGEND] if any(p.penalized for p in fit.parameters) else []
+    if "Lower" in columns and (level := getattr(fit.method, "level", None)):
+        closing.append(f"Lower and Upper are the limits of the {100 * level:g}% interval.")
+    return opening, [*blocks, Block(["", *columns], _parameter_rows(cells))], closing
+
+
+def _status(fit: "Fit") -> str:
+    return fit.status.replace("_", " ") + (", not admissible" if fit.status == "ok" and not fit.admissible else "")
+
+
+def _facts(fit: "Fit") -> dict[str, str]:
+    facts = {"Cases used": str(fit.sample.n), "Cases dropped": str(fit.sample.dropped)}
+    if len(fit.model.groups) > 1:
+        facts |= {f"Cases in {name}": str(n) for name, n in zip(fit.model.groups, fit.sample.counts, strict=True)}
+    values = {name: fit.measures.get(name, math.nan) for name in MEASURES}
+    return facts | {MEASURES[name][0]: format(v, MEASURES[name][1]) for name, v in values.items() if not math.isnan(v)}
+
+
+def _columns(fit: "Fit") -> dict[str, list[str]]:
+    """The columns that hold anything. A fixed parameter shows only its value."""
+
+    def column(name: str) -> list[float]:
+        values = fit.columns.get(name, [math.nan] * len(fit.parameters))
+        always = name in ("estimate", "standardized")
+        return [float(v) if p.free or always else math.nan for p, v in zip(fit.parameters, values, strict=True)]
+
+    def shares(values: list[float]) -> list[str]:
+        return ["" if math.isnan(value) else f"{value:.3f}" for value in values]
+
+    bayesian = "p_positive" in fit.columns
+    z = [
+        e / se if se > 0 and not bayesian else math.nan for e, se in zip(column("estimate"), column("se"), strict=True)
+    ]
+    columns = {
+        "Estimate": list(map(number, column("estimate"))),
+        "Post.SD" if bayesian else "Std.Err": list(map(number, column("se"))),
+        "z-value": shares(z),
+        "P(>|z|)": shares([math.erfc(abs(value) / math.sqrt(2)) for value in z]),
+        "Lower": list(map(number, column("lower"))),
+        "Upper": list(map(number, column("upper"))),
+        "P(>0)": shares(column("p_positive")),
+        "Inclusion": shares(column("inclusion")),
+        "Std.all": list(map(number, column("standardized"))),
+    }
+    return {name: texts for name, texts in columns.items() if any(texts)}
+
+
+def _parameter_rows(cells: Mapping[Parameter, list[str]]) -> list[list[str]]:
+    titles = {kind: title for title, kinds in SECTIONS.items() for kind in kinds}
+    rows: list[list[str]] = []
+    for group in dict.fromkeys(p.group for p in cells):
+        for title in (*SECTIONS, "Parameters"):
+            members = [p for p in cells if p.group == group and titles.get(p.kind, "Parameters") == title]
+            rows += [[f"{title}, group {group}" if group else title]] if members else []
+            for p in members:
+                name = p.name + (f" ({p.label})" if p.label else "") + (" *" if p.penalized else "")
+                rows.append([name, *cells[p]])
+    return rows
+
+
+def _comparison(fits: Mapping[str, "Fit"]) -> tuple[list[str], list[Block], list[str]]:
+    """Estimates line up by name and group, so the methods need not share every parameter."""
+    parameters: dict[str, Parameter] = {}
+    for p in (p for fit in fits.values() for p in fit.parameters):
+        if p.key not in parameters or p.penalized:
+            parameters[p.key] = p
+    estimates = [dict(zip((p.key for p in f.parameters), f.columns["estimate"], strict=True)) for f in fits.values()]
+    cells = {p: [number(float(values.get(key, math.nan))) for values in estimates] for key, p in parameters.items()}
+    facts = [{"Status": _status(fit)} | _facts(fit) for fit in fits.values()]
+    measured = [words for words, _ in MEASURES.values()]
+    names = [*dict.fromkeys(words for found in facts for words in found if words not in measured), *measured]
+    rows = [[words, *(found.get(words, "") for found in facts)] for words in names]
+    block = Block(["", *fits], [*_parameter_rows(cells), ["Fit"], *(row for row in rows if any(row[1:]))])
+    return [], [block], [LEGEND, *(f"{label}: {fit.message}" for label, fit in fits.items() if fit.message)]
+
+
+def _text(opening: list[str], blocks: list[Block], closing: list[str]) -> str:
+    paragraphs = [list(map(printable, opening))]
+    for header, rows in blocks:
+        widths = column_widths([header, *(row for row in rows if len(row) > 1)])
+        lines = [f"  {aligned(header, widths)}"] if any(header) else []
+        lines += [f"  {aligned(row, widths)}" if len(row) > 1 else f"{printable(row[0])}:" for row in rows]
+        paragraphs.append(lines)
+    return "\n\n".join("\n".join(lines) for lines in [*paragraphs, list(map(printable, closing))] if lines)
+
+
+def _html(opening: list[str], blocks: list[Block], closing: list[str]) -> str:
+    def line(row: list[str], tag: str, span: int = 1) -> str:
+        sides = ["left", *["right"] * (len(row) - 1)]
+        cells = zip(sides, map(escape, row), strict=True)
+        inner = "".join(f'<{tag} colspan="{span}" style="text-align:{side}">{text}</{tag}>' for side, text in cells)
+        return f"<tr>{inner}</tr>"
+
+    parts = [f"<p>{escape(text)}</p>" for text in opening]
+    for header, rows in blocks:
+        head = f"<thead>{line(header, 'th')}</thead>" if any(header) else ""
+        body = "".join(line(row, "td") if len(row) > 1 else line(row, "th", len(header)) for row in rows)
+        parts.append(f"<table>{head}<tbody>{body}</tbody></table>")
+    parts += [f"<p>{escape(text)}</p>" for text in closing]
+    # The classes keep a notebook's MathJax from reading dollar signs in users' names.
+    return f'<div class="fit tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

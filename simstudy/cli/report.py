@@ -1,0 +1,59 @@
+"""`simstudy summarize` and `simstudy report`: tables and figures from stored results."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a study's results.")]
+Out = Annotated[Path | None, typer.Option(help="The folder to write to. By default, the study's.")]
+Rules = Annotated[
+    list[str] | None,
+    typer.Option(help="A selection rule, such as nonzero, 'wald(0.01)', 'threshold(0.1)' or 'hdi(0.95)'. Repeatable."),
+]
+Common = Annotated[bool, typer.Option("--common", help="Use only the samples on which every method converged.")]
+Admissible = Annotated[bool, typer.Option("--admissible", help="Leave out fits with improper estimates.")]
+
+
+def summarize(
+    folder: Folder,
+    measure: Annotated[list[str] | None, typer.Option(help="A measure, such as rmse or fdr. Repeatable.")] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(help="A parameter, a selector, a set such as zero, or 'each(penalized)'. Repeatable."),
+    ] = None,
+    rule: Rules = None,
+    versus: Annotated[str | None, typer.Option(metavar="METHOD", help="Show paired differences from it.")] = None,
+    common: Common = False,
+    admissible: Admissible = False,
+    out: Out = None,
+) -> None:
+    """Print a study's summary table, and write it as CSV, Markdown and LaTeX."""
+    from simstudy.analysis.console import table_text
+    from simstudy.analysis.export import write_tables
+    from simstudy.analysis.tables import View, build_table
+    from simstudy.study.reading import load
+
+    results = load(folder)
+    view = View(measures=measure, targets=target, rules=rule, versus=versus, common=common, admissible=admissible)
+    print(table_text(build_table(results, view)))
+    paths = write_tables(results, out or folder, view)
+    print(f"\nWrote {', '.join(path.name for path in paths)} in {out or folder}")
+
+
+def report(
+    folder: Folder,
+    rule: Rules = None,
+    versus: Annotated[
+        str | None, typer.Option(metavar="METHOD", help="Take paired differences from it. By default, the first.")
+    ] = None,
+    common: Common = False,
+    admissible: Admissible = False,
+    out: Out = None,
+) -> None:
+    """Write a study's report as one HTML file, and its figures as PDF and PNG."""
+    from simstudy.analysis.study_report import write_report
+    from simstudy.study.reading import load
+
+    path = write_report(load(folder), out or folder, rules=rule, versus=versus, common=common, admissible=admissible)
+    print(f"Wrote {path}, with its figures in {path.parent / 'figures'}")
