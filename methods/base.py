@@ -11,6 +11,7 @@ import numpy as np
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.selectors import Parameter
+from simstudy.sem.validation import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,6 +32,10 @@ class Method(ABC):
 
     def check(self, model: Model) -> None:  # noqa: B027
         """Raise InputError if the settings cannot work with this model. Runs before any fit."""
+
+    def require_penalized(self, model: Model) -> None:
+        if not model.penalized.any():
+            raise InputError(f"{self.name} has nothing to shrink. Say what to penalize, such as 'regressions'.")
 
     @abstractmethod
     def fit(self, sample: Sample, seed: int) -> "Fit":
@@ -59,6 +64,34 @@ class Fit:
     admissible: bool = True
     theta: np.ndarray | None = None  # the estimate as a point of `model`, where the method has one
     diagnostics: dict[str, float] = field(default_factory=dict)
+
+    @staticmethod
+    def failed(method: Method, sample: Sample, status: Status, message: str) -> "Fit":
+        """A result with no estimates."""
+        parameters = sample.model.parameters
+        columns = {"estimate": np.full(len(parameters), np.nan)}
+        return Fit(
+            method=method,
+            sample=sample,
+            parameters=parameters,
+            columns=columns,
+            status=status,
+            message=message,
+            admissible=False,
+        )
+
+    def note(self, sentence: str) -> None:
+        self.message = f"{self.message} {sentence}".strip()
+
+    def __repr__(self) -> str:
+        from simstudy.methods.display import summary_text
+
+        return summary_text(self)
+
+    def _repr_html_(self) -> str:
+        from simstudy.methods.display import summary_html
+
+        return summary_html(self)
 
     @property
     def model(self) -> Model:
@@ -94,3 +127,12 @@ class Fit:
     def draws(self) -> Any:
         """Posterior draws as an xarray.DataArray with dimensions chain, draw and parameter."""
         return None
+
+    def trajectories(self, head: Mapping[str, Any], values: np.ndarray) -> "pd.DataFrame":
+        """The columns of `head`, and then one for each free parameter."""
+        import pandas as pd
+
+        free = [p.free for p in self.parameters]
+        # A `:=` parameter may be called lambda or bic.
+        names = [f"{p.key}:=" if p.key in head else p.key for p in self.parameters if p.free]
+        return pd.concat([pd.DataFrame(head), pd.DataFrame(values[:, free], columns=names)], axis=1)

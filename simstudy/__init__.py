@@ -17,6 +17,8 @@ _PUBLIC = {
     "Penalty": "methods.penalized.method",
     "ShrinkagePrior": "methods.bayesian.method",
     "NumPyroMethod": "methods.bayesian.custom",
+    "prior_scale": "methods.scales",
+    "penalty_strength": "methods.scales",
     "Population": "data.population",
     "register_population": "data.registry",
 }

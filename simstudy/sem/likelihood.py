@@ -95,13 +95,6 @@ def evaluate(layout: Layout, theta: Array, statistics: Statistics, observed: Arr
     return *deviance_and_gradient(layout, theta, statistics), hessian(layout, theta, statistics, observed)
 
 
-@partial(jax.jit, static_argnums=0)
-def deviances(layout: Layout, thetas: Array, statistics: Statistics) -> Array:
-    """D at each row of `thetas`."""
-    TRACES["deviances"] += 1
-    return jax.lax.map(lambda theta: deviance_and_gradient(layout, theta, statistics)[0], thetas)
-
-
 def case_gradients(layout: Layout, theta: np.ndarray, group: int, rows: np.ndarray) -> np.ndarray:
     """The gradient of each case's own deviance, from its row [x, y]. In NumPy, since the shape depends on N."""
     ends, k = _ends(layout), layout.predictors

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -74,11 +75,10 @@ class Model:
 
     @cached_property
     def flips(self) -> list[signs.Flip]:
-        kinds = np.array([p.kind for p in self.coordinates])
-        rank = np.select(
-            [(kinds == "loading") & ~self.penalized, kinds == "loading", kinds == "cross_loading"], [0, 1, 2], 3
-        )
-        return signs.find_flips(self.rows, self.map.offset, self.map.basis, self.latent, rank)
+        return self.flips_keeping(())
+
+    def flips_keeping(self, pinned: Sequence[int]) -> list[signs.Flip]:
+        return signs.find_flips(self.rows, self.map.offset, self.map.basis, self.latent, pinned, self.penalized)
 
     @cached_property
     def moments(self) -> int:
@@ -109,14 +109,21 @@ class Model:
         named = named_values(self.map.parameters, self.syntax, linear)
         return np.concatenate([linear, *(named[name][..., None] for name, _ in self.syntax.definitions)], axis=-1)
 
+    def on_penalized_rows(self, values: np.ndarray) -> np.ndarray:
+        """Spread one value for each penalized coordinate over `parameters`, with NaN elsewhere."""
+        rows = np.flatnonzero([p.penalized for p in self.parameters])
+        spread = np.full(len(self.parameters), np.nan)
+        spread[rows] = values[np.abs(self.map.basis[rows][:, self.penalized]).argmax(axis=1)]
+        return spread
+
     def units(self, sd: np.ndarray, residual_sd: np.ndarray | None = None) -> np.ndarray:
         """The unit of each row and difference, given each group's SDs in the order of `positions`.
 
         A covariance is measured in `residual_sd`, where that is given.
         """
         target, source = self.positions
-        group = np.array([row.group for row in self.rows])
-        sd = np.pad(sd, ((0, 0), (0, 1)), constant_values=1.0)
+        group = np.arange(len(self.rows)) * len(self.groups) // len(self.rows)
+        sd = np.column_stack([sd, np.ones(len(sd))])
         with np.errstate(all="ignore"):
             units = np.where(self.in_s, sd[group, target] * sd[group, source], sd[group, target] / sd[group, source])
         if residual_sd is not None:

@@ -31,6 +31,11 @@ class Parameter(NamedTuple):
     free: bool = True
     penalized: bool = False
 
+    @property
+    def key(self) -> str:
+        """A name that is unique across groups, for the columns of a path and the labels of draws."""
+        return f"{self.name}@{self.group}" if self.group else self.name
+
 
 def difference_of(selector: str) -> str | None:
     """The selector inside `diff(...)`, or None for any other selector."""

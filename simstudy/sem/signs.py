@@ -11,18 +11,22 @@ from simstudy.sem.table import Row
 class Flip(NamedTuple):
     """One symmetry of the model."""
 
-    factors: tuple[tuple[int, str], ...]  # (group, name) of each factor that is negated
     signs: np.ndarray  # ±1 for each coordinate of θ
-    anchors: np.ndarray  # the coordinates that change sign, those that say most about the factor's direction first
+    anchors: np.ndarray  # the coordinates that show the factor's direction: its loadings, the unpenalized ones first
 
 
 def find_flips(
-    rows: Sequence[Row], offset: np.ndarray, basis: np.ndarray, latent: Sequence[str], rank: np.ndarray
+    rows: Sequence[Row],
+    offset: np.ndarray,
+    basis: np.ndarray,
+    latent: Sequence[str],
+    pinned: Sequence[int],
+    shrunk: np.ndarray,
 ) -> list[Flip]:
-    """A basis of the sign changes that respect every fixed value and constraint, lower-order factors first.
+    """A basis of the sign changes that respect every constraint and keep the `pinned` coordinates, lower orders first.
 
     A set of factors is a bit mask. A row changes sign when an odd number of its two ends do. A row with a fixed
-    part must not, and rows that share a coordinate must agree. `rank` orders the coordinates as anchors.
+    part must not, and rows that share a coordinate must agree.
     """
     groups = range(rows[-1].group + 1)
     factors = [(group, name) for name in _lower_orders_first(rows, latent) for group in groups]
@@ -31,21 +35,18 @@ def find_flips(
     users = [np.flatnonzero(column) for column in basis[: len(rows)].T]
     conditions = {ends[r] for r in np.flatnonzero(offset[: len(rows)])}
     conditions |= {ends[shared[0]] ^ ends[r] for shared in users for r in shared}
+    conditions |= {ends[users[j][0]] for j in pinned}
     masks = list(bit.values())
     for condition in sorted(conditions):
         if broken := [mask for mask in masks if _odd(mask & condition)]:
             masks = [mask ^ broken[-1] if mask in broken else mask for mask in masks if mask != broken[-1]]
-    flips = []
+    flips, owners = [], [rows[shared[0]] for shared in users]
     for mask in masks:
         changed = np.array([_odd(mask & ends[shared[0]]) for shared in users], dtype=bool)
-        if changed.any():
-            anchors = np.flatnonzero(changed)
-            # The factors' own loadings come before their loadings on a higher-order factor.
-            foreign = [
-                not bit.get((rows[users[j][0]].group, rows[users[j][0]].entry.ends[1]), 0) & mask for j in anchors
-            ]
-            order = np.lexsort((anchors, rank[anchors], foreign))
-            flips.append(Flip(tuple(f for f in factors if bit[f] & mask), np.where(changed, -1.0, 1.0), anchors[order]))
+        is_own = [row.entry.op == "=~" and bit[row.group, row.entry.lhs] & mask > 0 for row in owners]
+        anchors = np.flatnonzero(changed & is_own if (changed & is_own).any() else changed)
+        if len(anchors):
+            flips.append(Flip(np.where(changed, -1.0, 1.0), anchors[np.argsort(shrunk[anchors], kind="stable")]))
     return flips
 
 

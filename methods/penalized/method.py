@@ -1,0 +1,192 @@
+"""What all penalties share: solve the path, choose λ, and report that point."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+from scipy import special
+
+from simstudy.methods.base import Fit, Method
+from simstudy.methods.penalized.ml import MaximumLikelihood
+from simstudy.methods.penalized.path import Path, lambda_grid, solve_path
+from simstudy.methods.penalized.resampling import held_out_deviance, selection_frequencies
+from simstudy.methods.point import NO_START, point_fit, unidentified_message
+from simstudy.methods.traced import Traceable
+from simstudy.sem.indices import information_criteria
+from simstudy.sem.information import StandardErrors
+from simstudy.sem.layout import Array
+from simstudy.sem.model import Model
+from simstudy.sem.sample import Sample
+from simstudy.sem.saturated import saturated
+from simstudy.sem.validation import Count, InputError, NonNegative, OneOrMany, OpenShare, Share, listing, schema
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@schema
+class Tuning:
+    """The settings of every penalty. docs/methods.md describes them."""
+
+    lambdas: Annotated[tuple[NonNegative, ...], pydantic.Field(min_length=1, max_length=1000), OneOrMany] | None = None
+    n_lambdas: Annotated[int, pydantic.Field(ge=2, le=1000)] = 40
+    criterion: Literal["bic", "aic", "ebic", "cv", "cv_1se", "holdout", "stability"] = "bic"
+    ebic_gamma: Share = 0.5
+    folds: Annotated[int, pydantic.Field(ge=2)] = 10
+    holdout: OpenShare = 0.25
+    subsamples: Count = 100
+    stability_threshold: Annotated[float, pydantic.Field(gt=0.5, le=1)] = 0.75
+    stability_size: Count | None = None
+    refit: bool = False
+    se: StandardErrors | None = None
+    level: OpenShare = 0.95
+
+
+class Penalty(Tuning, Traceable, Method):
+    """Minimizes F_ML + Σ P(|θ_j|). A new penalty defines `value`; its slope and curvature are derived from that."""
+
+    shared = Tuning
+
+    def value(self, size: Array, strength: Array) -> Array:
+        """P at size = |θ| ≥ 0 and strength = λ, elementwise, in `jax.numpy`."""
+        raise NotImplementedError
+
+    def weights(self, sample: Sample) -> np.ndarray:
+        """Each coordinate's multiple of λ."""
+        return sample.model.penalized.astype(float)
+
+    @property
+    def rule(self) -> str:
+        return "nonzero" if self.is_sparse else "threshold"
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether estimates can be exactly zero. A penalty that is smooth at zero must say False."""
+        return True
+
+    def check(self, model: Model) -> None:
+        self.require_penalized(model)
+        if (self.refit or self.criterion == "stability") and not self.is_sparse:
+            raise InputError(f"{self.name} sets nothing to zero, so it has no selected model to refit or to stabilize.")
+
+    def fit(self, sample: Sample, seed: int) -> Fit:
+        path = self._path(sample)
+        scores = self._scores(path, seed)
+        fit = self._stable_fit(path, seed) if self.criterion == "stability" else self._chosen_fit(path, scores)
+        return PathFit(**(vars(fit) | {"method": self}), solved=path, scores=scores)
+
+    def _path(self, sample: Sample, lambdas: np.ndarray | None = None) -> Path:
+        """Methods that differ only in how they choose λ share one path."""
+        if lambdas is None and self.lambdas is not None:
+            lambdas = np.unique(self.lambdas)[::-1]
+        defaults = {field.name: field.default for field in dataclasses.fields(Tuning)}
+        key = (dataclasses.replace(self, **defaults), self.n_lambdas if lambdas is None else lambdas.tobytes())
+        if key not in sample.memo:
+            weights = self.weights(sample)
+            grid = lambda_grid(sample, self.traced(), weights, self.n_lambdas) if lambdas is None else lambdas
+            sample.memo[key] = solve_path(sample, self.traced(), weights, grid)
+        return sample.memo[key]
+
+    def _scores(self, path: Path, seed: int) -> dict[str, np.ndarray]:
+        sample, penalized = path.sample, path.sample.model.penalized
+        scores = information_criteria(sample.log_likelihood(path.points.deviance), path.npar, sample.n)
+        # Chen and Chen's extension adds 2γ log C(K, k), for k of K candidates chosen.
+        total, chosen = penalized.sum(), path.nonzero[:, penalized].sum(axis=1)
+        subsets = -np.log(total + 1) - special.betaln(chosen + 1, total - chosen + 1)
+        scores["ebic"] = scores["bic"] + 2 * self.ebic_gamma * subsets
+        if self.criterion in ("cv", "cv_1se", "holdout"):
+            share = self.holdout if self.criterion == "holdout" else None
+            scores["cv"], scores["cv_se"] = held_out_deviance(
+                sample, lambda part: self._path(part, path.lambdas), self.folds, share, seed
+            )
+        return scores
+
+    def _chosen_fit(self, path: Path, scores: dict[str, np.ndarray]) -> Fit:
+        sample, score = path.sample, scores.get(self.criterion, scores.get("cv"))
+        assert score is not None
+        usable = np.flatnonzero((path.status == "ok") & np.isfinite(score))
+        if not len(usable):
+            return self._failure(path)
+        # Of values that differ only by the solver's tolerance, the largest λ wins.
+        best = usable[np.argmax(score[usable] <= score[usable].min() + 1e-7)]
+        if self.criterion == "cv_1se":
+            best = usable[np.argmax(score[usable] <= score[best] + scores["cv_se"][best] + 1e-7)]
+        theta, selected = path.points.theta[best], path.nonzero[best] & ~path.idle[best]
+        if self.refit:
+            fit = self._refit(sample, selected, theta)
+        else:
+            fit = point_fit(self, sample, theta, path.points.deviance[best], path.npar[best])
+        if path.idle[best].any():
+            undefined = np.isnan(_blank(sample.model, path.idle[best]))
+            fit.columns = {name: np.where(undefined, np.nan, column) for name, column in fit.columns.items()}
+            names = listing(p.key for p, gone in zip(fit.parameters, undefined, strict=True) if gone)
+            fit.note(f"A factor has no loadings left, so these have no estimate: {names}.")
+        edge = _edge(path, usable, best)
+        fit.note(edge)
+        fit.diagnostics |= {"lambda": float(path.lambdas[best]), "at_edge": float(bool(edge))}
+        return fit
+
+    def _stable_fit(self, path: Path, seed: int) -> Fit:
+        """The default size bounds the expected number of false selections by 1: q² ≤ (2π − 1)K."""
+        sample, penalized = path.sample, path.sample.model.penalized
+        size = self.stability_size or max(1, int(np.sqrt((2 * self.stability_threshold - 1) * penalized.sum())))
+        frequency, used = selection_frequencies(
+            sample, lambda part: self._path(part, path.lambdas), self.subsamples, size, seed
+        )
+        if 2 * used < self.subsamples:
+            reason = f"Only {used} of {self.subsamples} half-samples could be fitted."
+            return Fit.failed(self, sample, "not_converged", reason)
+        fit = self._refit(sample, ~penalized | (frequency >= self.stability_threshold), None)
+        fit.columns["inclusion"] = sample.model.on_penalized_rows(frequency[penalized])
+        fit.diagnostics["subsamples"] = used
+        return fit
+
+    def _refit(self, sample: Sample, selected: np.ndarray, start: np.ndarray | None) -> Fit:
+        fit = MaximumLikelihood(se=self.se, level=self.level).fit_subset(sample, selected, start)
+        fit.note("Refitted without the penalty: standard errors and intervals ignore the selection.")
+        return fit
+
+    def _failure(self, path: Path) -> Fit:
+        if path.involved.any():
+            index = path.involved.any(axis=1).argmax()
+            reason = unidentified_message(path.sample, path.involved[index], int(path.nonzero[index].sum()))
+            return Fit.failed(self, path.sample, "unidentified", reason)
+        if not np.isfinite(path.points.objective).any():
+            return Fit.failed(self, path.sample, "not_converged", NO_START)
+        where = " on every part of the sample" if path.points.converged.any() else ""
+        return Fit.failed(self, path.sample, "not_converged", f"There is no λ at which the optimizer converged{where}.")
+
+
+def _blank(model: Model, coordinates: np.ndarray) -> np.ndarray:
+    """NaN for each parameter that depends on these coordinates."""
+    return model.with_definitions(np.where(model.map.basis[:, coordinates].any(axis=1), np.nan, 1.0))
+
+
+def _edge(path: Path, usable: np.ndarray, best: int) -> str:
+    """A warning if a λ outside the grid might have been chosen."""
+    if len(path.lambdas) == 1:
+        return ""
+    if best == usable[0] and (path.nonzero[best] & (path.weights > 0)).any():
+        return "The chosen λ is the largest usable one of the grid: a larger one may be better."
+    if best == usable[-1] and path.lambdas[best] > 0:
+        return "The chosen λ is the smallest usable one of the grid: a smaller one may be better."
+    return ""
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class PathFit(Fit):
+    solved: Path
+    scores: dict[str, Any]
+
+    @cached_property
+    def path(self) -> "pd.DataFrame":
+        """`objective` is F_ML + λP. Where S is singular, its constant −log|S| − p is left out."""
+        solved = self.solved
+        objective = solved.points.objective - np.nan_to_num(saturated(self.sample).deviance)
+        values = self.model.values(solved.points.theta)
+        values[solved.status == "unidentified"] = values[~np.isfinite(objective)] = np.nan
+        head = {"lambda": solved.lambdas, "objective": objective, **self.scores, "npar": solved.npar}
+        return self.trajectories(head | {"status": solved.status}, values)

@@ -1,0 +1,94 @@
+"""Maximum likelihood, with standard errors."""
+
+import numpy as np
+from scipy import special
+
+from simstudy.methods.base import Fit, Method
+from simstudy.methods.penalized.formulas import LASSO
+from simstudy.methods.penalized.solver import Points, Problem, solve
+from simstudy.methods.point import NO_START, never_identified, point_fit, scattered_start, unidentified_message
+from simstudy.methods.registry import register
+from simstudy.sem.information import (
+    StandardErrors,
+    expected_hessian,
+    sampling_covariance,
+    standard_errors,
+    unidentified,
+)
+from simstudy.sem.sample import Sample
+from simstudy.sem.starts import start_values
+from simstudy.sem.validation import OpenShare
+
+_RESTARTS = 3
+
+
+@register("ml")
+class MaximumLikelihood(Method):
+    """Nothing is penalized. `se` defaults to the expected information, or the observed one under missing data."""
+
+    formula = "minimize F_ML"
+    se: StandardErrors | None = None
+    level: OpenShare = 0.95
+
+    @property
+    def rule(self) -> str:
+        return "wald"
+
+    def fit(self, sample: Sample, seed: int) -> Fit:
+        return self.fit_subset(sample, np.ones(len(sample.model.coordinates), dtype=bool))
+
+    def fit_subset(self, sample: Sample, free: np.ndarray, start: np.ndarray | None = None) -> Fit:
+        """Fit the `free` coordinates, with the others at zero."""
+        model = sample.model
+        if self.se == "robust":
+            sample.require_cases("Robust standard errors")
+        if sample.is_singular and free.all():
+            reason = (
+                f"ML needs more cases than variables, and has {sample.counts.min()} cases for {len(model.columns)} "
+                "variables. A penalty or a shrinkage prior can still be fitted."
+            )
+            return Fit.failed(self, sample, "unidentified", reason)
+        point = maximize(sample, free, start)
+        if not np.isfinite(point.objective):
+            return Fit.failed(self, sample, "not_converged", NO_START)
+        theta = model.align(point.theta)
+        hessian = expected_hessian(sample, theta)
+        involved = unidentified(sample, hessian, free)
+        # A run that drifts off to infinity ends at a singular Hessian too, but that is no fault of the model.
+        if involved.any() and (point.converged or never_identified(sample, free)):
+            return Fit.failed(self, sample, "unidentified", unidentified_message(sample, involved, int(free.sum())))
+        fit = point_fit(self, sample, theta, point.deviance, free.sum())
+        if not point.converged:
+            fit.status, fit.message = "not_converged", f"The optimizer found no minimum. {fit.message}".strip()
+            return fit
+        kind = self.se or ("expected" if sample.complete else "observed")
+        covariance, scaling = sampling_covariance(sample, theta, free, kind, hessian)
+        se = standard_errors(model, theta, covariance)
+        margin = special.ndtri((1 + self.level) / 2) * se
+        fit.columns |= {"se": se, "lower": fit.columns["estimate"] - margin, "upper": fit.columns["estimate"] + margin}
+        if scaling is not None:
+            fit.diagnostics["chisq.scaling.factor"] = scaling
+        return fit
+
+
+def maximize(sample: Sample, free: np.ndarray, start: np.ndarray | None = None) -> Points:
+    """The unpenalized optimum over the `free` coordinates. A run that fails is repeated from scattered starts."""
+    starts = start_values(sample)
+    key = ("maximum", free.tobytes())
+    if start is None and key in sample.memo:
+        return sample.memo[key]
+    problem = Problem(sample.statistics, starts.units, np.where(free, 0.0, np.inf), LASSO)
+
+    def run(theta: np.ndarray) -> Points:
+        return Points(*(array[0] for array in solve(sample.model.layout, problem, theta, np.zeros(1))))
+
+    point = run(starts.theta if start is None else start)
+    for attempt in range(0 if point.converged else _RESTARTS):
+        if (again := run(scattered_start(sample, attempt))).converged:
+            # A local minimum above the failed run's value is not the ML estimate.
+            point = again if again.objective < point.objective + 1e-6 else point
+        if point.converged:
+            break
+    if start is None:
+        sample.memo[key] = point
+    return point

@@ -1,0 +1,171 @@
+"""The path solver: proximal Newton on D(θ) + Σ P(|θ_j|), with a line search and warm starts.
+
+Far from the optimum a step uses the expected Hessian (Fisher scoring), which always descends. Near it a step uses the
+observed one, which converges in two or three steps even when the model is misspecified.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simstudy.methods.penalized.quadratic import proximal_step
+from simstudy.sem.backend import TRACES, jax, jnp
+from simstudy.sem.layout import Array, Layout
+from simstudy.sem.likelihood import deviance_and_gradient, hessian
+from simstudy.sem.statistics import Statistics
+
+TOLERANCE = 1e-6
+"""The largest violation of the optimality conditions, each divided by √H_jj so that it has no unit."""
+
+_STEPS = 300
+_LANES = 64  # the values of λ in one compiled call
+
+
+class Problem(NamedTuple):
+    statistics: Statistics
+    units: Array
+    weights: Array  # each coordinate's multiple of λ: 0 if unpenalized, and infinite to hold it at zero
+    penalty: Any  # a pytree with a method value(size, strength)
+
+
+class Points(NamedTuple):
+    """Solutions, with λ on the first axis."""
+
+    theta: Array
+    deviance: Array
+    objective: Array
+    converged: Array
+    gradient: Array  # of the deviance
+    slope: Array  # P′(|θ|), from the right at zero
+    curvature: Array  # P″(|θ|)
+
+
+class _Iterate(NamedTuple):
+    point: Points
+    scale: Array
+    violation: Array
+    damping: Array
+    wait: Array  # Fisher steps to take before Newton's is tried again
+    steps: Array
+
+
+def solve(layout: Layout, problem: Problem, start: np.ndarray, lambdas: np.ndarray, give_up: bool = False) -> Points:
+    """Solve at each λ in turn, from the last solution. With `give_up`, stop at the first that does not converge."""
+    pieces = []
+    for first in range(0, len(lambdas), _LANES):
+        block, padded = lambdas[first : first + _LANES], np.zeros(_LANES)
+        padded[: len(block)] = block
+        start, points = _solve(layout, problem, start, padded, len(block), give_up)
+        pieces.append([np.asarray(array)[: len(block)] for array in points])
+    return Points(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _solve(
+    layout: Layout, problem: Problem, start: Array, lambdas: Array, count: Array, give_up: Array
+) -> tuple[Array, Points]:
+    TRACES["solve"] += 1
+
+    def next_lambda(state: tuple[Array, Array, Points]) -> tuple[Array, Array, Points]:
+        index, theta, points = state
+        point = _minimize(layout, problem, theta, lambdas[index])
+        points = jax.tree.map(lambda rows, row: rows.at[index].set(row), points, point)
+        following = jnp.where(give_up & ~point.converged, count, index + 1)
+        return following, jnp.where(point.converged, point.theta, theta), points
+
+    empty = jax.tree.map(lambda array: jnp.broadcast_to(array, (_LANES, *array.shape)), _unsolved(start))
+    start = jnp.where(jnp.isfinite(problem.weights), start, 0.0)
+    return jax.lax.while_loop(lambda state: state[0] < count, next_lambda, (jnp.array(0), start, empty))[1:]
+
+
+@jax.jit
+def local_shape(penalty: Any, size: Array, strength: Array) -> tuple[Array, Array, Array]:
+    """P, P′ and P″ at each size."""
+    ones = (jnp.ones_like(size),)
+
+    def value_and_slope(at: Array) -> tuple[Array, Array]:
+        return jax.jvp(lambda t: penalty.value(t, strength), (at,), ones)
+
+    (value, slope), (_, curvature) = jax.jvp(value_and_slope, (size,), ones)
+    return value, slope, curvature
+
+
+def _unsolved(theta: Array) -> Points:
+    nothing = jnp.zeros_like(theta)
+    return Points(
+        theta, jnp.array(jnp.nan, float), jnp.array(jnp.inf, float), jnp.array(False), nothing, nothing, nothing
+    )
+
+
+def _minimize(layout: Layout, problem: Problem, start: Array, strength: Array) -> Points:
+    free = jnp.isfinite(problem.weights)
+    penalized = free & (problem.weights > 0) & (strength > 0)
+    strengths = jnp.where(penalized, strength * problem.weights, 1.0)
+    # Unpenalized estimates feed standard errors and adaptive weights, and one more Newton step is cheap.
+    target = jnp.where(penalized.any(), TOLERANCE, TOLERANCE / 100)
+
+    def measure(theta: Array) -> Points:
+        shape = local_shape(problem.penalty, jnp.abs(theta), strengths)
+        value, slope, curvature = (jnp.where(penalized, part, 0.0) for part in shape)
+        deviance, gradient = deviance_and_gradient(layout, theta, problem.statistics)
+        return Points(theta, deviance, deviance + value.sum(), jnp.array(False), gradient, slope, curvature)
+
+    def direction(state: _Iterate, newton: Array) -> tuple[Array, Array, Array]:
+        """The proposal, the fall that it predicts, and the coordinates' scales."""
+        point, size = state.point, jnp.abs(state.point.theta)
+        curved = hessian(layout, point.theta, problem.statistics, newton.astype(float))
+        # Locally P is a multiple of |θ| plus a quadratic. Fisher steps drop negative curvature, which majorizes it.
+        quadratic = jnp.where(newton & (size > 0), point.curvature, jnp.maximum(point.curvature, 0.0))
+        kink = point.slope - quadratic * size
+        kink = jnp.where(kink > 1e-12 * point.slope, kink, 0.0)
+        gradient = point.gradient + jnp.sign(point.theta) * (point.slope - kink)
+        scale = 1 / jnp.sqrt(jnp.abs(jnp.diag(curved)) + jnp.maximum(quadratic, 0.0) + 1e-4 / problem.units**2)
+        matrix = curved * jnp.outer(scale, scale) + jnp.diag(quadratic * scale**2 + state.damping)
+        scaled = point.theta / scale
+        step = proximal_step(matrix, gradient * scale, kink * scale, scaled, free)
+        move = jnp.where(step == -scaled, -point.theta, step * scale)
+        return move, gradient @ move + kink @ (jnp.abs(point.theta + move) - size), scale
+
+    def one_step(state: _Iterate) -> _Iterate:
+        point, first = state.point, state.steps == 0
+        newton = (state.wait <= 0) & (state.violation < 0.05)
+        # Step 0 only measures the start, so that the likelihood is compiled once and not twice.
+        idle = (jnp.zeros_like(start), jnp.array(0.0), state.scale)
+        move, fall, scale = jax.lax.cond(first, lambda: idle, lambda: direction(state, newton))
+        usable = first | (fall <= 1e-14)
+        shortest = jnp.where(first, 1.0, jnp.where(newton, 0.2, 1e-9))
+
+        def accepted(length: Array, trial: Points) -> Array:
+            allowed = point.objective + 1e-4 * length * fall + 1e-13 * (1 + jnp.abs(point.objective))
+            return jnp.isfinite(trial.objective) & (trial.objective <= allowed)
+
+        length, trial = jax.lax.while_loop(
+            lambda search: usable & (search[0] > shortest) & ~accepted(*search),
+            lambda search: (search[0] / 2, measure(point.theta + search[0] / 2 * move)),
+            (jnp.array(2.0), _unsolved(point.theta)),
+        )
+        moved = accepted(length, trial)
+        point = jax.tree.map(lambda new, old: jnp.where(moved, new, old), trial, point)
+        scale = jnp.where(moved, scale, state.scale)
+        factor = jnp.where(moved & (length == 1), 0.1, jnp.where(newton, 1.0, jnp.where(length == 0.5, 1.0, 10.0)))
+        damping = jnp.maximum(state.damping * factor, jnp.where(factor > 1, 1e-5, 1e-10))
+        wait = jnp.where(newton & ~moved, 3, state.wait - 1)
+        steps = jnp.where(jnp.isfinite(point.objective) & (damping < 1e6), state.steps + 1, _STEPS)
+        return _Iterate(point, scale, jnp.max(jnp.where(free, _violations(point) * scale, 0.0)), damping, wait, steps)
+
+    def unfinished(state: _Iterate) -> Array:
+        goal = jnp.where(state.steps == 1, target / 1000, jnp.where(state.steps < 50, target, TOLERANCE))
+        return (state.violation > goal) & (state.steps < _STEPS)
+
+    initial = _Iterate(
+        _unsolved(start), problem.units, jnp.array(jnp.inf), jnp.array(1e-10), jnp.array(0), jnp.array(0)
+    )
+    final = jax.lax.while_loop(unfinished, one_step, initial)
+    return final.point._replace(converged=(final.violation < TOLERANCE) & jnp.isfinite(final.point.objective))
+
+
+def _violations(point: Points) -> Array:
+    """How far 0 lies from the subdifferential of the objective, for each coordinate."""
+    at_zero = jnp.maximum(jnp.abs(point.gradient) - point.slope, 0.0)
+    return jnp.where(point.theta == 0, at_zero, jnp.abs(point.gradient + point.slope * jnp.sign(point.theta)))

@@ -1,0 +1,48 @@
+"""What frequentist and Bayesian methods both say about a point estimate, or about why there is none."""
+
+import numpy as np
+
+from simstudy.methods.base import Fit, Method
+from simstudy.sem.indices import information_criteria
+from simstudy.sem.information import expected_hessian, unidentified
+from simstudy.sem.sample import Sample
+from simstudy.sem.solution import inadmissibility, standardize
+from simstudy.sem.starts import start_values
+from simstudy.sem.validation import listing
+
+NO_START = "No start values give a positive definite covariance matrix. Check the fixed variances, or give start()."
+
+
+def point_fit(method: Method, sample: Sample, theta: np.ndarray, deviance: float, npar: float) -> Fit:
+    """The result for one point estimate, without standard errors."""
+    logl, flaw = float(sample.log_likelihood(deviance)), inadmissibility(sample.model, theta)
+    return Fit(
+        method=method,
+        sample=sample,
+        parameters=sample.model.parameters,
+        columns={"estimate": sample.model.values(theta), "standardized": standardize(sample, theta)},
+        message=flaw,
+        admissible=not flaw,
+        theta=theta,
+        diagnostics={"logl": logl, "npar": float(npar), "bic": information_criteria(logl, npar, sample.n)["bic"]},
+    )
+
+
+def unidentified_message(sample: Sample, involved: np.ndarray, count: int) -> str:
+    model = sample.model
+    names = listing(p.key for p, is_involved in zip(model.coordinates, involved, strict=True) if is_involved)
+    excess = f" It has {count} free parameters for {model.moments} moments." if count > model.moments else ""
+    return f"The model is not identified: these parameters can change together with no change in fit: {names}.{excess}"
+
+
+def scattered_start(sample: Sample, seed: int) -> np.ndarray:
+    starts, rng = start_values(sample), np.random.default_rng(seed)
+    kinds = np.array([p.kind for p in sample.model.coordinates])
+    noise = rng.uniform(-1, 1, len(kinds))
+    paths = np.isin(kinds, ("loading", "cross_loading", "regression"))
+    return starts.theta * np.where(kinds == "variance", 1.5**noise, 1) + paths * 0.4 * starts.units * noise
+
+
+def never_identified(sample: Sample, free: np.ndarray) -> bool:
+    """Whether the Hessian is singular at an arbitrary point too."""
+    return bool(unidentified(sample, expected_hessian(sample, scattered_start(sample, 0) * free), free).any())

@@ -1,0 +1,50 @@
+"""The likelihood at given points, in NumPy. It is for scoring, where shapes vary too much to be worth compiling."""
+
+import numpy as np
+
+from simstudy.sem.layout import Layout, conditional_moments
+from simstudy.sem.sample import Sample
+from simstudy.sem.statistics import Statistics
+
+
+def deviances(layout: Layout, thetas: np.ndarray, statistics: Statistics) -> np.ndarray:
+    """The mean deviance D at each row of `thetas`."""
+    found = []
+    for theta in thetas:
+        pi, sigma = observed_moments(layout, theta)
+        log_determinant, squares = _terms(pi[:, None], sigma[:, None], statistics)
+        found.append((statistics.weight * log_determinant).sum() + squares.sum())
+    return np.array(found)
+
+
+def case_log_likelihoods(sample: Sample, thetas: np.ndarray) -> np.ndarray:
+    """log p(y_i | x_i, θ), with shape (row of `thetas`, case)."""
+    sample.require_cases("WAIC and LOO")
+    layout, found = sample.model.layout, []
+    pi, sigma = observed_moments(layout, thetas)
+    for g, rows in enumerate(sample.design()):
+        x, y = rows[:, : layout.predictors], rows[:, layout.predictors :]
+        values = np.empty((len(thetas), len(rows)))
+        patterns, membership = np.unique(~np.isnan(y), axis=0, return_inverse=True)
+        for index, seen in enumerate(patterns):
+            cases = membership == index
+            log_determinant, squares = _terms(
+                pi[:, g], sigma[:, g], Statistics(x[cases], np.nan_to_num(y[cases]), seen, 1)
+            )
+            values[:, cases] = -(log_determinant[:, None] + squares + seen.sum() * np.log(2 * np.pi)) / 2
+        found.append(values)
+    return np.concatenate(found, axis=1)
+
+
+def observed_moments(layout: Layout, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pi, sigma = conditional_moments(layout, theta)
+    return pi[..., : layout.observed, :], sigma[..., : layout.observed, : layout.observed]
+
+
+def _terms(pi: np.ndarray, sigma: np.ndarray, data: Statistics) -> tuple[np.ndarray, np.ndarray]:
+    """log|Σ| over the observed cells, and each row's rᵀΣ⁻¹r."""
+    seen = data.seen[..., None, :]
+    masked = np.where(seen.mT * seen > 0, sigma, np.eye(sigma.shape[-1]))
+    sign, log_determinant = np.linalg.slogdet(masked)
+    residuals = (data.y - data.x @ pi.mT) * seen
+    return np.where(sign > 0, log_determinant, np.nan), ((residuals @ np.linalg.inv(masked)) * residuals).sum(axis=-1)

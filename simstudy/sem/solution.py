@@ -1,0 +1,36 @@
+"""What can be said of one point θ: its standardized values, and whether it is admissible."""
+
+import numpy as np
+
+from simstudy.sem.layout import total_effects
+from simstudy.sem.model import Model
+from simstudy.sem.sample import Sample
+from simstudy.sem.saturated import joint_moments
+from simstudy.sem.validation import listing
+
+
+def standardize(sample: Sample, theta: np.ndarray) -> np.ndarray:
+    """lavaan's std.all for each of `model.parameters`: every variable has variance 1, and covariances are correlations."""
+    model, layout, k = sample.model, sample.model.layout, len(sample.model.predictors)
+    a, b, s = layout.matrices(layout.entries(theta))
+    effects = total_effects(a, layout.depth)
+    _, covariance = joint_moments(sample, effects @ b, effects @ s @ effects.mT)
+    linear = model.linear_values(theta)
+    with np.errstate(all="ignore"):
+        sd = np.sqrt(np.roll(np.diagonal(covariance, axis1=1, axis2=2), -k, axis=1))
+        units = model.units(sd, np.sqrt(np.abs(np.diagonal(s, axis1=1, axis2=2))))
+        return model.with_definitions(np.where(linear == 0, 0.0, linear / units))
+
+
+def inadmissibility(model: Model, theta: np.ndarray) -> str:
+    """Why no real population could have these values, or '' if one could."""
+    s = model.layout.matrices(model.layout.entries(theta)).s
+    names, variances = np.array(model.observed + model.latent), np.diagonal(s, axis1=1, axis2=2)
+    if (negative := (variances < 0).any(axis=0)).any():
+        return f"Not admissible: the variance of {listing(names[negative])} is negative."
+    sd = np.sqrt(np.where(variances > 0, variances, 1.0))
+    values, vectors = np.linalg.eigh(s / (sd[:, :, None] * sd[:, None, :]))
+    if values[:, 0].min() < -1e-9:
+        involved = np.abs(vectors[values[:, 0].argmin(), :, 0]) > 1e-3
+        return f"Not admissible: the covariance matrix of {listing(names[involved])} is not positive definite."
+    return ""
