@@ -1,0 +1,181 @@
+"""Priors on the parameters that are not shrunk, and the map from unconstrained values u to θ.
+
+By default, in each parameter's own unit (the size that would be 1 if every variable were standardized):
+a loading or path is normal(0, 10), an intercept normal(0, 10) times one plus the largest |mean|/SD in the data,
+an SD half_cauchy(2.5), and correlations are uniform.
+"""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from simstudy.methods.bayesian.correlations import fill_covariances, find_blocks
+from simstudy.methods.bayesian.distributions import FAMILIES, POWERS, Prior, parse_prior
+from simstudy.sem.backend import jax, jnp
+from simstudy.sem.layout import Array, Layout
+from simstudy.sem.linalg import take
+from simstudy.sem.model import Model
+from simstudy.sem.sample import Sample
+from simstudy.sem.selectors import select
+from simstudy.sem.signs import Flip
+from simstudy.sem.starts import start_values
+from simstudy.sem.validation import InputError
+
+_LOCATION, _SD, _UNIFORM = Prior("normal", (0.0, 10.0)), Prior("half_cauchy", (2.5,), "sd"), Prior("lkj", (1.0,))
+
+
+class Run(NamedTuple):
+    """Coordinates that share one prior."""
+
+    family: str
+    on: str
+    coordinates: tuple[int, ...]
+
+    @property
+    def support(self) -> str:
+        support = FAMILIES[self.family].support
+        return "positive" if self.on and support == "real" else support
+
+
+class Structure(NamedTuple):
+    """The part of the priors that compiled code depends on. u holds each run in turn, and then the correlations."""
+
+    layout: Layout
+    complete: bool
+    runs: tuple[Run, ...]
+    correlations: tuple[int, ...]
+    shrunk: tuple[int, ...]
+
+    @property
+    def unshrunk(self) -> int:
+        return self.layout.size - len(self.shrunk)
+
+
+class Values(NamedTuple):
+    """The part that compiled code takes as arguments."""
+
+    arguments: tuple[Array, ...]  # for each run
+    units: tuple[Array, ...]  # for each run, the unit of what its prior is on
+    shapes: Array  # for each correlation
+
+
+class Assignment(NamedTuple):
+    """A prior for each coordinate of one model."""
+
+    priors: dict[tuple[Prior, bool], list[int]]  # (prior, whether it is a default) -> coordinates
+    correlations: dict[int, float]
+    stated: np.ndarray  # whether the user gave the prior
+    lean: np.ndarray
+    flips: list[Flip]  # the sign changes that leave the prior as it is
+
+
+@lru_cache(maxsize=64)
+def assign(model: Model, priors: tuple[tuple[str, str], ...], shrunk: tuple[int, ...]) -> Assignment:
+    """Where selectors overlap, the later one holds."""
+    chosen: dict[int, Prior] = {}
+    for selector, text in priors:
+        prior = parse_prior(text)
+        basis = model.map.basis[[r for r in select(selector, model.parameters) if r < len(model.map.basis)]]
+        alone = basis[((basis != 0).sum(axis=1) == 1) & (basis.sum(axis=1) == 1)]
+        if not (coordinates := sorted(set(alone.argmax(axis=1).tolist()) - set(shrunk))):
+            raise InputError(f"The prior on '{selector}' reaches no parameter that is free and not penalized.")
+        chosen |= dict.fromkeys(coordinates, prior)
+    runs: dict[tuple[Prior, bool], list[int]] = {}
+    correlations: dict[int, float] = {}
+    for j, parameter in enumerate(model.coordinates):
+        if j in shrunk:
+            if parameter.kind == "variance":
+                raise InputError(f"A shrinkage prior cannot go on the variance {parameter.name}. Use 'priors' for it.")
+            continue
+        is_correlation = parameter.kind.endswith("covariance") and np.count_nonzero(model.map.basis[:, j]) == 1
+        prior = chosen.get(j, _SD if parameter.kind == "variance" else _UNIFORM if is_correlation else _LOCATION)
+        _check(prior, parameter.name, parameter.kind == "variance", is_correlation)
+        if prior.family == "lkj":
+            correlations[j] = prior.arguments[0]
+        else:
+            runs.setdefault((prior, j not in chosen), []).append(j)
+    for block in find_blocks(model.layout, tuple(correlations)):
+        if len({correlations[j] for j in block.sampled[block.sampled >= 0]}) > 1:
+            raise InputError("Correlations that form one matrix must all have the same lkj prior.")
+    size = range(len(model.coordinates))
+    lean = np.array([chosen[j].lean if j in chosen else 0.0 for j in size])
+    flips = model.flips_keeping(np.flatnonzero(lean).tolist())
+    return Assignment(runs, correlations, np.array([j in chosen for j in size]), lean, flips)
+
+
+def _check(prior: Prior, name: str, is_variance: bool, is_correlation: bool) -> None:
+    if prior.family == "lkj" and not is_correlation:
+        raise InputError(f"lkj is a prior for covariances that are free and not tied, and {name} is not one.")
+    if is_variance and not prior.on:
+        raise InputError(f"Say what the prior for {name} is on, by ending it with [sd], [variance] or [precision].")
+    if prior.on and not is_variance:
+        raise InputError(f"[{prior.on}] is for variances, and {name} is not one.")
+    if is_variance and prior.family == "uniform" and prior.arguments[0] < 0:
+        raise InputError(f"The uniform prior for {name} must not reach below zero.")
+
+
+def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> tuple[Structure, Values, np.ndarray]:
+    """The priors for one sample, and start values for u followed by the shrunk coordinates."""
+    model, (theta, units) = sample.model, start_values(sample)
+    for flip in model.flips:
+        if (np.sign(assignment.lean) * theta / units) @ (flip.signs - 1) > 0:
+            theta = theta * flip.signs
+    spread = 1 + np.abs(sample.means / np.sqrt(np.diagonal(sample.covariances, axis1=1, axis2=2))).max()
+    widths = units * np.array([spread if p.name.rstrip(")").endswith("~1") else 1 for p in model.coordinates])
+    runs, arguments, scales, starts = [], [], [], []
+    for (prior, is_default), where in assignment.priors.items():
+        run, root = Run(prior.family, prior.on, tuple(where)), 1 / POWERS.get(prior.on, 1)
+        scale = widths[where] ** root if is_default else np.ones(len(where))
+        start = theta[where] if run.support == "real" else np.maximum(theta[where], units[where] / 10) ** root
+        if run.support == "interval":
+            lower, upper = prior.arguments
+            start = special.logit(
+                np.clip(((start if prior.on else theta[where]) - lower) / (upper - lower), 0.05, 0.95)
+            )
+        runs.append(run)
+        arguments.append(np.array(prior.arguments))
+        scales.append(scale)
+        starts.append(np.log(start / scale) if run.support == "positive" else start / scale)
+    structure = Structure(model.layout, sample.complete, tuple(runs), tuple(assignment.correlations), shrunk)
+    values = Values(tuple(arguments), tuple(scales), np.array(list(assignment.correlations.values())))
+    return structure, values, np.concatenate([*starts, np.zeros(len(values.shapes)), theta[list(shrunk)]])
+
+
+def constrain(structure: Structure, values: Values, u: Array, shrunk: Array) -> tuple[Array, Array]:
+    """θ, and the log prior density of u with its Jacobian."""
+    parts, density, first = [], jnp.array(0.0), 0
+    for run, arguments, units in zip(structure.runs, values.arguments, values.units, strict=True):
+        x, jacobian = _onto_support(run.support, u[first : first + len(run.coordinates)], arguments)
+        distribution = FAMILIES[run.family].distribution(*arguments, validate_args=False)
+        density += (distribution.log_prob(x) + jacobian).sum()
+        parts.append((x * units) ** POWERS.get(run.on, 1))
+        first += len(run.coordinates)
+    order = np.full(structure.layout.size, -1)
+    known = [j for run in structure.runs for j in run.coordinates] + list(structure.shrunk)
+    order[known] = np.arange(len(known))
+    theta = take(jnp.concatenate([*parts, shrunk]), order)
+    theta, term = fill_covariances(structure.layout, structure.correlations, theta, u[first:], values.shapes)
+    return theta, density + term + _derived_variances(structure.layout, theta)
+
+
+def _onto_support(support: str, u: Array, arguments: Array) -> tuple[Array, Any]:
+    if support == "real":
+        return u, 0.0
+    if support == "positive":
+        return jnp.exp(u), u
+    lower, upper = arguments
+    return lower + (upper - lower) * jax.nn.sigmoid(u), jax.nn.log_sigmoid(u) + jax.nn.log_sigmoid(-u)
+
+
+def _derived_variances(layout: Layout, theta: Array) -> Any:
+    """A variance that follows from a constraint or a group difference has to be positive too."""
+    entries = np.diag(layout.places.s)
+    entries = entries[(entries >= 0) & (entries < layout.varying)]
+    basis = layout.basis[:, entries]
+    varies = basis.any(axis=2)
+    derived = varies & (((basis != 0).sum(axis=2) > 1) | (basis.sum(axis=2) != 1) | (layout.offset[:, entries] != 0))
+    if not derived.any():
+        return 0.0
+    return jnp.where((layout.offset[:, entries][derived] + basis[derived] @ theta > 0).all(), 0.0, -jnp.inf)

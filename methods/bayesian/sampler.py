@@ -1,0 +1,170 @@
+"""NumPyro's NUTS, compiled once for each target and run until the diagnostics pass."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+import pydantic
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import ParamInfo
+
+from simstudy.methods.bayesian.diagnostics import Diagnostics, diagnose
+from simstudy.sem.backend import TRACES, jax, jnp
+from simstudy.sem.layout import Array
+from simstudy.sem.validation import OpenShare, schema
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MAX_DIVERGENT = 0.001
+_SLOWDOWNS = 3
+
+
+@schema
+class Sampling:
+    """The settings of every Bayesian method. Counts of draws are for each chain."""
+
+    chains: Annotated[int, pydantic.Field(ge=2, le=64)] = 4
+    warmup: Annotated[int, pydantic.Field(ge=50, le=100_000)] = 200
+    draws: Annotated[int, pydantic.Field(ge=20, le=100_000)] = 1000
+    max_draws: Annotated[int, pydantic.Field(ge=20, le=1_000_000)] = 16_000
+    target_accept: OpenShare = 0.8
+    estimate: Literal["mean", "median", "mode"] = "mean"
+    interval: Literal["equal_tailed", "hdi"] = "equal_tailed"
+    level: OpenShare = 0.95
+
+
+class Target(Protocol):
+    """A hashable description of a posterior. Everything that changes between fits is in `data`."""
+
+    def size(self, data: Any) -> int: ...
+
+    def potential(self, position: Array, data: Any) -> Array: ...
+
+    def draw(self, position: Array, data: Any) -> dict[str, Array]: ...
+
+
+class Chain(NamedTuple):
+    position: Array
+    step_size: Array
+    inverse_mass: Array
+
+
+class Run(NamedTuple):
+    draws: dict[str, np.ndarray]  # each with leading axes (chain, draw)
+    values: np.ndarray  # what `watch` made of them
+    diagnostics: Diagnostics
+    divergences: int
+    gradients: int
+
+    @property
+    def converged(self) -> bool:
+        found = self.diagnostics
+        return bool((found.rhat <= MAX_RHAT).all() and (np.minimum(found.ess_bulk, found.ess_tail) >= MIN_ESS).all())
+
+
+_SIZES: dict[Any, int] = {}
+
+
+def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Callable[[dict], np.ndarray]) -> Run:
+    """Warm up, and then double the draws until R-hat and ESS pass or `max_draws` is reached.
+
+    `watch` turns draws into the values to diagnose, with shape (parameter, chain, draw). When over 0.1% of the
+    draws diverge, they are thrown away and the step size is halved, up to three times.
+    """
+    data, rng = jax.device_put(data), np.random.default_rng(seed)
+    key = (target, jax.tree.structure(data), *(leaf.shape for leaf in jax.tree.leaves(data)))
+    size = _SIZES[key] if key in _SIZES else _SIZES.setdefault(key, target.size(data))
+    advance = partial(
+        _advance, target, settings.warmup, max(settings.draws, settings.warmup), data, settings.target_accept
+    )
+
+    def run(chains: Chain, warm: bool) -> tuple[Chain, dict[str, np.ndarray]]:
+        count = settings.warmup if warm else settings.draws
+        chains, block = jax.device_get(advance(chains, rng.integers(2**62, size=settings.chains), warm, count))
+        return chains, {name: array[:, :count] for name, array in block.items()}
+
+    # The starts are wider than the posterior, so that R-hat can reveal a second mode.
+    shape = (settings.chains, size)
+    chains, block = run(Chain(rng.uniform(-2, 2, shape), np.full(settings.chains, 0.3), np.ones(shape)), warm=True)
+    chains = _pooled(chains)
+    blocks, gradients, slowdowns = [], block["gradients"].sum(), 0
+    while True:
+        room = settings.max_draws // settings.draws - len(blocks)
+        for _ in range(max(1, min(len(blocks), room))):
+            chains, block = run(chains, warm=False)
+            blocks.append(block)
+            gradients += block["gradients"].sum()
+        draws = {name: np.concatenate([block[name] for block in blocks], axis=1) for name in block}
+        if draws["diverging"].mean() > MAX_DIVERGENT and slowdowns < _SLOWDOWNS:
+            blocks, slowdowns, chains = [], slowdowns + 1, chains._replace(step_size=chains.step_size / 2)
+            continue
+        values = watch(draws)
+        result = Run(draws, values, diagnose(values), int(draws["diverging"].sum()), int(gradients))
+        if result.converged or len(blocks) >= settings.max_draws // settings.draws:
+            return result
+
+
+def _pooled(chains: Chain) -> Chain:
+    """A short warm-up tunes each chain noisily, so all go on with their geometric mean."""
+    step_size, inverse_mass = (np.broadcast_to(np.exp(np.log(a).mean(axis=0)), a.shape) for a in chains[1:])
+    return Chain(chains.position, step_size, inverse_mass)
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _advance(
+    target: Target,
+    warmup: int,
+    length: int,
+    data: Any,
+    accept: Array,
+    chains: Chain,
+    seeds: Array,
+    warm: Array,
+    count: Array,
+) -> tuple[Chain, dict[str, Array]]:
+    """`count` transitions of each chain, into buffers of `length`. One program serves warm-up and sampling."""
+    TRACES["nuts"] += 1
+    potential = jax.jit(lambda position: target.potential(position, data))
+
+    def one_chain(arguments: tuple[Chain, Array]) -> tuple[Chain, dict[str, Array]]:
+        chain, seed = arguments
+        start, transition = hmc(potential, algo="NUTS")
+        state = start(
+            _valid_start(potential, chain.position),
+            warmup,
+            step_size=chain.step_size,
+            inverse_mass_matrix=chain.inverse_mass,
+            target_accept_prob=accept,
+            trajectory_length=None,
+            rng_key=jax.random.key(seed),
+        )
+
+        def record(state: Any) -> dict[str, Array]:
+            return target.draw(state.z, data) | {"diverging": state.diverging, "gradients": state.num_steps}
+
+        def step(index: Array, carry: tuple[Any, dict]) -> tuple[Any, dict]:
+            state = transition(carry[0])
+            return state, jax.tree.map(
+                lambda rows, row: jax.lax.dynamic_update_index_in_dim(rows, row, index, 0), carry[1], record(state)
+            )
+
+        empty = jax.tree.map(lambda row: jnp.zeros((length, *row.shape), row.dtype), jax.eval_shape(record, state))
+        state, block = jax.lax.fori_loop(0, count, step, (state._replace(i=jnp.where(warm, 0, warmup)), empty))
+        return Chain(state.z, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix), block
+
+    # A CPU core runs chains fastest one after another, and a GPU all at once.
+    return jax.lax.map(one_chain, (chains, seeds), batch_size=None if jax.default_backend() == "cpu" else len(seeds))
+
+
+def _valid_start(potential: Callable[[Array], Array], position: Array) -> ParamInfo:
+    """Halve the distance to the origin until the density is positive."""
+
+    def invalid(state: tuple[ParamInfo, Array]) -> Array:
+        info, tries = state
+        return ~(jnp.isfinite(info.potential_energy) & jnp.isfinite(info.z_grad).all()) & (tries < 40)
+
+    def halve(state: tuple[ParamInfo, Array]) -> tuple[ParamInfo, Array]:
+        return ParamInfo(state[0].z / 2, *jax.value_and_grad(potential)(state[0].z / 2)), state[1] + 1
+
+    return jax.lax.while_loop(invalid, halve, (ParamInfo(2 * position, jnp.array(jnp.inf, float), position), 0))[0]

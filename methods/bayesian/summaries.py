@@ -1,0 +1,94 @@
+"""From posterior draws to a fit: estimates, intervals, and the verdict on convergence."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from simstudy.methods.base import Fit
+from simstudy.methods.bayesian.diagnostics import quantiles
+from simstudy.methods.bayesian.sampler import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Run, Sampling
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+HDI_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+def summarize(values: np.ndarray, settings: Sampling) -> dict[str, np.ndarray]:
+    """The columns of a Fit, from draws with shape (parameter, chain, draw)."""
+    ordered = np.sort(values.reshape(len(values), -1))
+    tail = (1 - settings.level) / 2
+    lower, median, upper = quantiles(ordered, [tail, 0.5, 1 - tail])
+    if settings.interval == "hdi":
+        lower, upper = highest_density(ordered, settings.level)
+    hdi_level = np.zeros(len(values))
+    for level in HDI_LEVELS:
+        low, high = highest_density(ordered, level)
+        hdi_level[(low > 0) | (high < 0)] = level
+    if settings.estimate == "mode":
+        estimate = np.array([_mode(row) for row in ordered])
+    else:
+        estimate = median if settings.estimate == "median" else ordered.mean(axis=1)
+    columns = {"estimate": estimate, "se": ordered.std(axis=1, ddof=1), "lower": lower, "upper": upper}
+    return columns | {"p_positive": (ordered > 0).mean(axis=1), "hdi_level": hdi_level}
+
+
+def highest_density(ordered: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    """The shortest interval that holds this share of each sorted row."""
+    span, rows = min(int(level * ordered.shape[1]), ordered.shape[1] - 1), np.arange(len(ordered))
+    first = np.argmin(ordered[:, span:] - ordered[:, : ordered.shape[1] - span], axis=1)
+    return ordered[rows, first], ordered[rows, first + span]
+
+
+def _mode(ordered: np.ndarray) -> float:
+    """The peak of a Gaussian kernel estimate with Silverman's bandwidth, which follows a spike through the IQR."""
+    from scipy.ndimage import gaussian_filter1d
+
+    low, first, third, high = quantiles(ordered[None], [0.005, 0.25, 0.75, 0.995])[:, 0]
+    bandwidth = 0.9 * min(ordered.std(), (third - first) / 1.34) * len(ordered) ** -0.2
+    if not bandwidth > 0:
+        return float(first)
+    counts, edges = np.histogram(ordered, int(min(10 * (high - low) / bandwidth, 1e5)) + 1, (low, high))
+    width = edges[1] - edges[0]
+    return float(edges[gaussian_filter1d(counts.astype(float), bandwidth / width).argmax()] + width / 2)
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class SampledFit(Fit):
+    """`run.values` has a row for each of the free `parameters`."""
+
+    run: Run
+
+    def __post_init__(self) -> None:
+        found, total = self.run.diagnostics, self.run.values[0].size
+        rhat, bulk, tail = float(found.rhat.max()), float(found.ess_bulk.min()), float(found.ess_tail.min())
+        self.diagnostics |= {"rhat": rhat, "ess_bulk": bulk, "ess_tail": tail, "draws": total}
+        self.diagnostics |= {"divergences": self.run.divergences, "gradients": self.run.gradients}
+        if not self.run.converged:
+            self.status = "not_converged"
+            self.note(
+                f"After {total:,} draws R-hat is {rhat:.3f} and the smallest ESS {min(bulk, tail):.0f}. "
+                f"They must be at most {MAX_RHAT} and at least {MIN_ESS}."
+            )
+        if self.run.divergences > MAX_DIVERGENT * total:
+            self.note(f"{self.run.divergences:,} of {total:,} draws diverged, even with smaller steps.")
+
+    @cached_property
+    def draws(self) -> Any:
+        import xarray as xr
+
+        values = np.moveaxis(self.run.values, 0, -1)
+        axes = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1]), "parameter": self._keys}
+        return xr.DataArray(values, axes, tuple(axes), name="theta")
+
+    @cached_property
+    def convergence(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame({"parameter": self._keys, **self.run.diagnostics._asdict()})
+
+    @property
+    def _keys(self) -> list[str]:
+        return [p.key for p in self.parameters if p.free]

@@ -1,0 +1,66 @@
+"""The posterior of a structural equation model, in likelihood-informed coordinates.
+
+Every shrinkage prior is θ_j ~ N(0, s_j²) with random s_j. With the pilot's h_j and b_j, and a_j = 1/(1 + h_j s_j²),
+
+    θ_j = a_j s_j² b_j + s_j √a_j z_j,        log-Jacobian: log s_j + ½ log a_j.
+
+That is the usual θ_j = s_j z_j where the prior dominates, and centred on the data where they do. The other parameters
+are u = centre + slopes·θ + root·w. The sampler moves [w, z, the prior's own values], and the change is exact.
+"""
+
+from typing import Any, NamedTuple
+
+from simstudy.methods.bayesian import latent_sites
+from simstudy.methods.bayesian.pilot import Coordinates
+from simstudy.methods.bayesian.priors import Structure, Values, constrain
+from simstudy.sem.backend import jnp
+from simstudy.sem.layout import Array
+from simstudy.sem.statistics import Statistics
+from simstudy.sem.structured import fast_deviance
+
+
+class Data(NamedTuple):
+    statistics: Statistics
+    n: Array
+    values: Values
+    coordinates: Coordinates
+    prior: Any  # a traced ShrinkagePrior, or None
+    units: Array  # multiplies each scale
+
+
+class Posterior(NamedTuple):
+    """A `sampler.Target`, whose draws are θ and the prior's `inclusion` site, if it has one."""
+
+    structure: Structure
+
+    def size(self, data: Data) -> int:
+        return self.structure.layout.size + latent_sites.count_values(lambda: self._scales(data))
+
+    def potential(self, position: Array, data: Data) -> Array:
+        theta, density, _ = self._unfold(position, data)
+        deviance = fast_deviance(self.structure.layout, self.structure.complete, theta, data.statistics)
+        return data.n / 2 * deviance - density
+
+    def draw(self, position: Array, data: Data) -> dict[str, Array]:
+        theta, _, sites = self._unfold(position, data)
+        return {"theta": theta} | ({"inclusion": sites["inclusion"]} if "inclusion" in sites else {})
+
+    def _scales(self, data: Data) -> Array:
+        count = len(self.structure.shrunk)
+        return data.prior.scales(count, data.n) * data.units if count else jnp.ones(0)
+
+    def _unfold(self, position: Array, data: Data) -> tuple[Array, Array, dict[str, Array]]:
+        informed = data.coordinates
+        w, z, own = jnp.split(position, [self.structure.unshrunk, self.structure.layout.size])
+        scales, density, sites, _ = latent_sites.evaluate(lambda: self._scales(data), own)
+        root = 1 / jnp.sqrt(1 + informed.precision * scales**2)
+        ratio = root * (root * scales * informed.pull + z)  # θ / s
+        shrunk = scales * ratio
+        u = informed.centre + informed.slopes @ shrunk + informed.root @ w
+        theta, rest = constrain(self.structure, data.values, u, shrunk)
+        return theta, density + rest + (log_jacobian(root) - ratio**2 / 2).sum(), sites
+
+
+def log_jacobian(root: Array) -> Array:
+    """½ log a. The Jacobian's log s cancels against the normal density's −log s."""
+    return jnp.log(root)
