@@ -62,7 +62,7 @@ class View:
         return tidy[tidy["target"] == tidy["measure"].map(best).astype(str)]
 
 
-def build_table(results: Results, view: View, rows: pd.DataFrame | None = None) -> Table:
+def build_table(results: Results, view: View, rows: pd.DataFrame | None = None, with_caveats: bool = True) -> Table:
     rows = view.rows(results) if rows is None else rows
     if rows.empty:
         raise InputError("None of these measures is defined for these targets, rules and methods.")
@@ -84,7 +84,8 @@ def build_table(results: Results, view: View, rows: pd.DataFrame | None = None) 
         name = condition_text(dict(zip(results.varying, levels, strict=True)))
         sections[name] = [[*key, *_entries(line, measures)] for key, line in lines.items()]
     title = results.name if view.versus is None else f"{results.name}: each method minus {view.versus}"
-    notes = [*_rule_notes(results, rows), *_reading_notes(view, sections), *caveats(results, view.admissible)]
+    notes = [*_rule_notes(results, rows), *_reading_notes(view, sections)]
+    notes += caveats(results, view.admissible) if with_caveats else []
     return Table(title, header, len(keys) + 1, sections, _legend(measures), notes)
 
 

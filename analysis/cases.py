@@ -1,0 +1,115 @@
+"""What a fit says about single cases and moments: factor scores, predictions and residual correlations."""
+
+import numpy as np
+import pandas as pd
+
+from simstudy.analysis.errors import NotAvailable
+from simstudy.methods.base import Fit
+from simstudy.sem.layout import total_effects
+from simstudy.sem.saturated import joint_moments, saturated
+
+MAX_DRAWS = 200
+CHUNK = 500  # cases at a time, since each is computed under every draw
+
+
+def factor_scores(fit: Fit) -> pd.DataFrame:
+    """E[factor | the case's observed values], lavaan's regression scores, with the SD about it.
+
+    A Bayesian fit averages over its draws. `case` counts the cases that were used, from 1 within each group.
+    """
+    if not fit.model.latent:
+        raise NotAvailable("The model has no factors.")
+    table = _case_table(fit, fit.model.latent, len(fit.model.observed), predicted=False)
+    return table.rename(columns={"variable": "factor", "mean": "score"})[["group", "case", "factor", "score", "sd"]]
+
+
+def predictions(fit: Fit) -> pd.DataFrame:
+    """Each observed outcome's expected value, given the variables that point at it, with factors at their scores.
+
+    `sd` is the uncertainty of that value, and `sd_new` adds the residual variance, as for a new measurement.
+    """
+    model = fit.model
+    table = _case_table(fit, model.observed, 0, predicted=True).rename(columns={"mean": "predicted"})
+    observed = np.concatenate([rows[:, len(model.predictors) :].ravel() for rows in fit.sample.groups])
+    table = table.assign(observed=observed, residual=observed - table["predicted"])
+    table = table[table["variable"].isin(model.roles.endogenous)].reset_index(drop=True)
+    if table.empty:
+        raise NotAvailable("No arrow of the model points at an observed variable.")
+    return table
+
+
+def residual_correlations(fit: Fit) -> dict[str, pd.DataFrame]:
+    """For each group, the sample's correlations minus the fitted ones. With missing cells, the sample's are by ML."""
+    sample, p = fit.sample, len(fit.model.observed)
+    _, pi, sigma, _, _ = _matrices(fit, _estimate(fit))
+    unrestricted = saturated(sample)
+    _, observed = joint_moments(sample, unrestricted.pi, unrestricted.sigma)
+    _, fitted = joint_moments(sample, pi[:, :p], sigma[:, :p, :p])
+    names, gaps = list(fit.model.columns), _correlations(observed) - _correlations(fitted)
+    return {group: pd.DataFrame(gap, names, names) for group, gap in zip(fit.model.groups, gaps, strict=True)}
+
+
+def _estimate(fit: Fit) -> np.ndarray:
+    if fit.theta is None:
+        raise NotAvailable("The fit has no estimate of the model's parameters.")
+    return fit.theta
+
+
+def _matrices(fit: Fit, theta: np.ndarray) -> tuple[np.ndarray, ...]:
+    """A, Π, Σ, B and S of v = Av + Bx + e, Cov(e) = S and v | x ~ N(Πx, Σ)."""
+    layout = fit.model.layout
+    a, b, s = layout.matrices(layout.entries(theta))
+    effects = total_effects(a, layout.depth)
+    return a, effects @ b, effects @ s @ effects.mT, b, s
+
+
+def _correlations(covariance: np.ndarray) -> np.ndarray:
+    sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+    return covariance / (sd[:, :, None] * sd[:, None, :])
+
+
+def _case_table(fit: Fit, names: tuple[str, ...], start: int, predicted: bool) -> pd.DataFrame:
+    """The moments of variables `start` onward of v, or of Av + Bx, given each case's observed values."""
+    sample, model, thetas = fit.sample, fit.model, _estimate(fit)[None]
+    if not sample.has_cases:
+        raise NotAvailable("Scores and predictions need the cases, and a covariance matrix does not hold them.")
+    if (draws := getattr(fit, "theta_draws", None)) is not None:
+        flat = np.reshape(draws, (-1, len(model.coordinates)))
+        thetas = flat[:: -(-len(flat) // MAX_DRAWS)]
+    matrices, wanted, tables = _matrices(fit, thetas), slice(start, start + len(names)), []
+    for g, (group, rows) in enumerate(zip(model.groups, sample.design(), strict=True)):
+        a, pi, sigma, b, s = (matrix[:, g] for matrix in matrices)
+        if not predicted:
+            a, b = np.broadcast_to(np.eye(a.shape[-1]), a.shape), np.zeros_like(b)
+        mean, variance = _conditional(rows, pi, sigma, a[:, wanted], b[:, wanted])
+        if predicted and not model.meanstructure:
+            mean += sample.means[g, len(model.predictors) :]
+        residual = np.diagonal(s, axis1=1, axis2=2).mean(axis=0)[wanted]
+        keys = {"case": np.repeat(np.arange(len(rows)) + 1, len(names)), "variable": np.tile(names, len(rows))}
+        numbers = {"mean": mean.ravel(), "sd": _root(variance).ravel(), "sd_new": _root(variance + residual).ravel()}
+        tables.append(pd.DataFrame({"group": group, **keys, **numbers}))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _conditional(
+    rows: np.ndarray, pi: np.ndarray, sigma: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and variance of av + bx given each row [x, y], over a mixture of the draws on the first axis."""
+    k = pi.shape[-1]
+    mean, variance = np.empty((2, len(rows), a.shape[1]))
+    patterns, pattern_of = np.unique(~np.isnan(rows[:, k:]), axis=0, return_inverse=True)
+    for number, pattern in enumerate(patterns):
+        seen, cases = np.flatnonzero(pattern), np.flatnonzero(pattern_of == number)
+        shared = a @ sigma[:, :, seen]
+        gain = np.linalg.solve(sigma[:, seen][:, :, seen], shared.mT).mT
+        within = (((a @ sigma) * a).sum(axis=-1) - (gain * shared).sum(axis=-1)).mean(axis=0)
+        weights = np.concatenate([a @ pi + b - gain @ pi[:, seen], gain], axis=-1)
+        for part in np.array_split(cases, -(-len(cases) // CHUNK)):
+            means = rows[np.ix_(part, np.concatenate([np.arange(k), k + seen]))] @ weights.mT
+            mean[part], variance[part] = means.mean(axis=0), within + means.var(axis=0)
+    return mean, variance
+
+
+def _root(variance: np.ndarray) -> np.ndarray:
+    """NaN where an inadmissible fit implies a negative variance, and 0 where rounding does."""
+    return np.sqrt(np.where(variance < -1e-9, np.nan, np.maximum(variance, 0)))

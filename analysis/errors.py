@@ -1,0 +1,7 @@
+"""The error for a table or figure that does not apply."""
+
+from simstudy.sem.validation import InputError
+
+
+class NotAvailable(InputError):
+    """The study or fit lacks what this needs. A report gives the reason in its place."""

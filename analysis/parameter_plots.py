@@ -1,0 +1,105 @@
+"""Figures that look inside one condition: selection heat maps and zip plots."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from simstudy.analysis import style
+from simstudy.analysis.cells import Cell
+from simstudy.analysis.errors import NotAvailable
+from simstudy.analysis.jackknife import mean
+from simstudy.analysis.plots import Where, narrowed, nominal_level
+from simstudy.analysis.results import Results
+from simstudy.analysis.rounding import condition_text
+from simstudy.analysis.rules import OWN_RULE, parse_rule
+from simstudy.analysis.targets import target_name
+from simstudy.sem.validation import InputError, listing, suggest
+
+MAX_COLUMNS = 48
+
+
+def plot_selection(results: Results, where: Where = None, rule: str | None = None, **options: bool) -> Figure:
+    """How often each method selects each penalized parameter. The real effects come first, largest first."""
+    cells = condition_cells(results, where, **options)
+    rates = {}
+    truths: dict[str, float] = {}
+    for cell in cells:
+        own = results.default_rule(cell.method) if rule in (None, OWN_RULE) else str(rule)
+        shares = zip(cell.parameters, mean(parse_rule(own).select(cell)).value, strict=True)
+        rates[cell.method] = {target_name(p): share for p, share in shares if np.isfinite(share)}
+        truths |= {target_name(p): t for p, t in zip(cell.parameters, cell.truth, strict=True) if p.penalized}
+    if not (rates := {method: shares for method, shares in rates.items() if shares}):
+        raise NotAvailable("No method has penalized parameters to which the rule applies.")
+    names = sorted(truths, key=lambda name: -np.nan_to_num(abs(truths[name]), nan=-1))
+    table = np.array([[shares.get(name, np.nan) for name in names] for shares in rates.values()])
+    # When there are too many, keep the real effects and the zeros that are selected most.
+    interest = np.where([abs(truths[name]) > 0 for name in names], 2, np.nan_to_num(table).mean(axis=0))
+    kept = np.sort(np.argsort(-interest, kind="stable")[:MAX_COLUMNS])
+    labels = [f"{names[j]} ({'?' if np.isnan(truths[names[j]]) else format(truths[names[j]], '.2g')})" for j in kept]
+    figure = _heat_map(pd.DataFrame(100 * table[:, kept], list(rates), labels), int((interest[kept] == 2).sum()))
+    shown = f" ({len(kept)} of {len(names)} parameters)" if len(kept) < len(names) else ""
+    figure.suptitle(style.plain(_words(results, cells[0]) + shown, 60), fontsize=10)
+    style.axis_labels(figure, "Parameter (true value)")
+    return figure
+
+
+def plot_zip(results: Results, parameter: str, where: Where = None, **options: bool) -> Figure:
+    """Each replication's interval, ranked by how far it is from missing the truth (Morris et al., 2019)."""
+    cells = condition_cells(results, where, **options)
+    columns = {cell: {target_name(p): j for j, p in enumerate(cell.parameters)} for cell in cells}
+    if parameter not in (known := {name for names in columns.values() for name in names}):
+        raise InputError(f"No parameter '{parameter}' is stored. {suggest(parameter, known)}")
+    found = [(cell, names[parameter]) for cell, names in columns.items() if parameter in names]
+    found = [(cell, j) for cell, j in found if np.isfinite(cell.or_zero("lower")[:, j] + cell.truth[j]).any()]
+    if not found:
+        raise NotAvailable(f"No method has both intervals and a true value for {parameter}.")
+    figure, grid = style.panels(len(found), 5, 2.6, sharex=True, sharey=True)
+    for axes, (cell, j) in zip(grid, found, strict=True):
+        _zip(axes, cell, j, style.method_styles(results.methods)[cell.method]["color"])
+        axes.axhline(100 * nominal_level(results, cell.method), color="black", linewidth=0.7, linestyle=":")
+    figure.suptitle(style.plain(f"{parameter}; {_words(results, cells[0])}", 85), fontsize=10)
+    style.axis_labels(figure, "Interval", "Centile of |error| / half-width")
+    return figure
+
+
+def condition_cells(results: Results, where: Where, **options: bool) -> list[Cell]:
+    """The cells of the one condition that `where` names."""
+    fits = narrowed(results, results.fits[list(results.factors)].reset_index(drop=True), where)
+    if open_factors := [name for name in results.factors if fits[name].nunique(dropna=False) > 1]:
+        raise InputError(f"This figure shows one condition. In `where`, give a level of: {listing(open_factors)}.")
+    for cells in results.conditions(**options):
+        if cells[0].fits[0] in fits.index:
+            return cells
+    raise InputError(f"The study has no stored fits with {condition_text(where or {})}.")
+
+
+def _words(results: Results, cell: Cell) -> str:
+    return condition_text({name: cell.condition[name] for name in results.varying})
+
+
+def _heat_map(table: pd.DataFrame, real: int) -> Figure:
+    rows, columns = table.shape
+    height = 1.0 + 0.3 * max(rows, 3) + 0.06 * max(map(len, table.columns))
+    figure = Figure(figsize=(min(style.WIDTH, 4 + 0.4 * columns), height), layout="constrained")
+    axes = style.heat_map(figure, table, "{:.0f}".format if columns <= 24 else None, "Selected, %", "Blues", (0, 100))
+    axes.set_facecolor("#cccccc")
+    if 0 < real < columns:
+        axes.axvline(real, color="black", linewidth=1.5)
+    return figure
+
+
+def _zip(axes: Axes, cell: Cell, j: int, colour: str) -> None:
+    truth, usable = cell.truth[j], np.isfinite(cell.or_zero("lower")[:, j] + cell.or_zero("upper")[:, j])
+    lower, upper = cell.or_zero("lower")[usable, j], cell.or_zero("upper")[usable, j]
+    # Measured from the interval's centre, a distance above 1 is exactly a miss, even if the interval is lopsided.
+    distance = np.abs(lower + upper - 2 * truth) / np.maximum(upper - lower, 1e-100)
+    order, covers = np.argsort(distance), (lower <= truth) & (truth <= upper)
+    colours = np.where(covers[order], "#bbbbbb", colour)
+    centile = 100 * (np.arange(len(order)) + 0.5) / len(order)
+    axes.hlines(centile, lower[order], upper[order], colors=list(colours), linewidth=np.clip(110 / len(order), 0.4, 3))
+    point = (lower == upper)[order]
+    axes.scatter(lower[order][point], centile[point], c=colours[point], s=4)
+    axes.axvline(truth, color="black", linewidth=0.8)
+    axes.locator_params(axis="x", nbins=4)
+    axes.set_title(f"{style.plain(cell.method, 22)}\n{covers.mean():.0%} of {len(covers)} cover", fontsize=9)

@@ -1,0 +1,105 @@
+"""Figures of a Bayesian fit's draws. `parameters` are selectors; by default, the shrunk ones or else the paths."""
+
+from itertools import product
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from simstudy.analysis import style
+from simstudy.analysis.errors import NotAvailable
+from simstudy.analysis.fit_plots import Selectors, interesting
+from simstudy.methods.base import Fit
+
+PRIOR_DRAWS = 20_000
+CHAIN_COLOURS = ("#004488", "#DDAA33", "#BB5566", "#555555")  # not those of the methods
+
+
+def plot_violins(fit: Fit, parameters: Selectors = None, colour: str = style.FIRST) -> Figure:
+    """Each posterior, with its median and its central 95%."""
+    draws, total = _draws(fit, parameters, 30)
+    figure, (axes,) = style.panels(1, height=0.32 * max(len(draws), 5), extra=0.7)
+    for row, values in enumerate(draws.values()):
+        if values.std() > 0:
+            violin = axes.violinplot(values.ravel(), [row], orientation="horizontal", widths=0.85, showextrema=False)
+            violin["bodies"][0].set(facecolor=colour, alpha=0.5)  # type: ignore[index]
+        lower, median, upper = np.quantile(values, [0.025, 0.5, 0.975])
+        axes.plot([lower, median, upper], [row] * 3, color="black", linewidth=1, marker="o", markevery=[1], ms=3)
+    style.parameter_rows(axes, list(draws))
+    style.axis_labels(figure, "Posterior")
+    style.say_shown(figure, len(draws), total, "parameters")
+    return figure
+
+
+def plot_traces(fit: Fit, parameters: Selectors = None) -> Figure:
+    """Each chain's draws, under R-hat and the bulk and tail ESS. By default the worst R-hat of all is among them."""
+    draws, total = _draws(fit, parameters, style.MAX_SHOWN - 1)
+    table = getattr(fit, "convergence", None)
+    diagnostics = {} if table is None else table.dropna(subset="rhat").set_index("parameter").to_dict("index")
+    if diagnostics and not parameters:
+        worst = max(diagnostics, key=lambda key: diagnostics[key]["rhat"])
+        if worst not in draws and worst in fit.draws["parameter"]:
+            draws[worst], total = fit.draws.sel(parameter=worst).to_numpy(), total + 1
+    figure, grid = style.panels(len(draws), 3, 1.9, 0.5, sharex=True)
+    for axes, (key, values) in zip(grid, draws.items(), strict=True):
+        for chain, series in enumerate(values):
+            axes.plot(series, color=CHAIN_COLOURS[chain % len(CHAIN_COLOURS)], linewidth=0.4, alpha=0.7)
+        found = "\nR-hat {rhat:.3f}, ESS {ess_bulk:.0f} bulk, {ess_tail:.0f} tail"
+        axes.set_title(style.plain(key, 36) + (found.format(**diagnostics[key]) if key in diagnostics else ""), size=9)
+    style.axis_labels(figure, "Draw")
+    style.say_shown(figure, len(draws), total, "parameters")
+    return figure
+
+
+def plot_pairs(fit: Fit, parameters: Selectors = None, colour: str = style.FIRST) -> Figure:
+    """Histograms, and the draws of each pair. A thin ridge or a second cloud is a sign of weak identification."""
+    draws, total = _draws(fit, parameters, 5)
+    keys, values = list(draws), [chains.ravel() for chains in draws.values()]
+    figure, grid = style.panels(len(keys) ** 2, len(keys), max(1.5, 5 / len(keys)), 0.4, sharex="col")
+    every = max(1, len(values[0]) // 1500)
+    for axes, (i, j) in zip(grid, product(range(len(keys)), repeat=2), strict=True):
+        if j > i:
+            axes.set_axis_off()
+        elif j == i:
+            axes.hist(values[i], bins=40, color=colour, alpha=0.7)
+            axes.set_yticks([])
+        else:
+            axes.scatter(values[j][::every], values[i][::every], s=3, color=colour, alpha=0.3, lw=0, rasterized=True)
+        axes.locator_params(axis="x", nbins=4)
+        axes.set_xlabel(style.plain(keys[j], 20) if i == len(keys) - 1 else "", fontsize=9)
+        axes.set_ylabel(style.plain(keys[i], 18) if j == 0 else "", fontsize=9)
+    style.say_shown(figure, len(keys), total, "parameters")
+    return figure
+
+
+def plot_priors(fit: Fit, parameters: Selectors = None, colour: str = style.FIRST) -> Figure:
+    """Each prior's density as a line, over the posterior. Densities are of all draws, also those out of view."""
+    draws, total = _draws(fit, parameters, 8)
+    prior = fit.prior_draws(PRIOR_DRAWS) if hasattr(fit, "prior_draws") else {}
+    if not (keys := [key for key in draws if key in prior]):
+        raise NotAvailable("The method gives no draws from its prior.")
+    figure, grid = style.panels(len(keys), 4, 2.1 if len(keys) > 2 else 2.8, 0.5)
+    for axes, key in zip(grid, keys, strict=True):
+        low, high = np.quantile(draws[key], [0.002, 0.998])
+        # Show the prior's middle too, as far as the posterior stays visible beside it.
+        reach = np.clip(np.nanquantile(prior[key], [0.1, 0.9]), low - 2 * (high - low), high + 2 * (high - low))
+        low, high = min(low, reach[0], 0), max(high, reach[1], 0)
+        edges = np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), 61)
+        axes.stairs(_density(draws[key], edges), edges, fill=True, color=colour, alpha=0.5)
+        axes.plot((edges[1:] + edges[:-1]) / 2, _density(prior[key], edges), color="black", linewidth=1)
+        style.panel_title(axes, key)
+    style.axis_labels(figure, "Value", "Density")
+    style.say_shown(figure, len(keys), total, "parameters")
+    return figure
+
+
+def _draws(fit: Fit, selectors: Selectors, limit: int) -> tuple[dict[str, np.ndarray], int]:
+    """Each chosen parameter's draws by chain, and how many parameters could have been chosen."""
+    if fit.draws is None:
+        raise NotAvailable("The fit has no posterior draws.")
+    positions, total = interesting(fit, selectors, limit)
+    keys = [fit.parameters[j].key for j in positions]
+    return {key: fit.draws.sel(parameter=key).to_numpy() for key in keys}, total
+
+
+def _density(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    return np.histogram(values, edges)[0] / np.size(values) / np.diff(edges)
