@@ -1,0 +1,11 @@
+# Correlated factors f1, f2, ... with cross-loadings or residual covariances to find.
+factors: 2
+items: 4                       # for each factor
+loadings: 0.7                  # one value, or one for each of a factor's items
+standardized: true
+residual_variance: null        # null is solved for, so that each item has variance 1
+factor_correlation: 0.3
+cross_loadings: 2              # a number, or names such as [f1=~y5]. null leaves them out of the analysis too
+cross_loading_size: 0.3
+residual_covariances: null     # likewise, with names such as [y1~~y5]
+residual_covariance_size: 0.2

@@ -1,0 +1,71 @@
+"""The contract between a population and the study that draws from it."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from simstudy.sem.model import Model
+
+GROUP_COLUMN = "group"
+
+
+class Draw(NamedTuple):
+    columns: dict[str, np.ndarray]  # NaN marks a missing cell
+    membership: np.ndarray | None = None  # each case's position in `Population.groups`
+
+
+class Truth(NamedTuple):
+    """Keyed by (parameter, group). An absent key or NaN means that no true value is defined."""
+
+    values: Mapping[tuple[str, str], float]
+    standardized: Mapping[tuple[str, str], float]
+    direction: np.ndarray | None = None  # the true θ in standardized units, for `Model.pointing`
+
+
+class Population(ABC):
+    """A subclass needs `variables` and `draw`. `registry.register_population` makes its annotations settings."""
+
+    name: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def variables(self) -> tuple[str, ...]:
+        """The columns of a sample."""
+
+    @abstractmethod
+    def draw(self, n: int, rng: np.random.Generator) -> Draw:
+        """A sample of n cases in all. `rng` must be its only source of chance."""
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return ("",)
+
+    @property
+    def incomplete(self) -> frozenset[str]:
+        """The variables that can have missing cells."""
+        return frozenset()
+
+    @property
+    def analysis(self) -> Mapping[str, Any]:
+        """The defaults of a study's `analysis` block."""
+        return {}
+
+    def true_values(self) -> Mapping[str, float]:
+        """True values by parameter name, as the methods report them. They hold in every group."""
+        return {}
+
+    def truth(self, model: Model) -> Truth:
+        values = self.true_values()
+        return Truth({(name, group): float(values[name]) for name in values for group in model.groups}, {})
+
+    def discrepancy(self, model: Model, theta: np.ndarray) -> float:
+        """F_ML between the population's moments and those that θ implies, or NaN where that is not defined."""
+        return math.nan
+
+    def content(self) -> dict[str, Any]:
+        """What the population is, as JSON. It seeds the samples, and guards stored results against a change."""
+        return {"use": self.name, **(dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {})}

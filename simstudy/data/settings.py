@@ -1,0 +1,41 @@
+"""The settings that every structural population takes, whether it is written as syntax or comes from a family."""
+
+from typing import Annotated
+
+import pydantic
+
+from simstudy.data.likert import Likert
+from simstudy.data.missingness import Missing
+from simstudy.sem.validation import Count, InputError, Natural, OneOrMany, Positive, Real, schema
+
+MAX_GROUPS = 100
+
+
+@schema
+class Settings:
+    standardized: bool = False
+    groups: Count | tuple[str, ...] | None = None  # their number or their names
+    group_shares: Annotated[tuple[Positive, ...], OneOrMany] | None = None
+    skewness: Real | dict[str, Real] = 0.0
+    kurtosis: Real | dict[str, Real] = 0.0
+    likert: Likert | None = None
+    missing: Missing | None = None
+    rmsea: Annotated[Real, pydantic.Field(ge=0, le=1)] = 0.0
+    rmsea_seed: Natural = 0
+
+    def group_names(self, implied: int = 1) -> tuple[str, ...]:
+        """`implied` is the number of groups that the model's c(...) suggest."""
+        stated = self.groups or len(self.group_shares or ()) or implied
+        count = stated if isinstance(stated, int) else len(stated)
+        check_group_count(count)
+        if self.group_shares is not None and len(self.group_shares) != count:
+            raise InputError(f"group_shares has {len(self.group_shares)} values for {count} group(s).")
+        names = tuple(str(group + 1) for group in range(count)) if isinstance(stated, int) else stated
+        if len(set(names) - {""}) < count:
+            raise InputError("Each group needs a name of its own.")
+        return names if count > 1 else ("",)
+
+
+def check_group_count(count: int) -> None:
+    if count > MAX_GROUPS:
+        raise InputError(f"There are {count:,} groups, and the limit is {MAX_GROUPS}.")
