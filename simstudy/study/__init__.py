@@ -1,1 +1,1 @@
-"""Study files, work plans, executors and the result store."""
+"""Studies: from a file to conditions, fits in worker processes, and a folder of results."""

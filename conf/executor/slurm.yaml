@@ -1,0 +1,2 @@
+# A Slurm job array of shards, with local workers inside each. docs/clusters.md lists the settings.
+use: slurm

@@ -1,0 +1,2 @@
+# The lasso, weighted by a first estimate.
+use: adaptive_lasso

@@ -1,0 +1,2 @@
+# The Bayesian adaptive lasso.
+use: balasso

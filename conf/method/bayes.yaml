@@ -1,0 +1,2 @@
+# Bayesian estimation with weak priors and no shrinkage.
+use: bayes

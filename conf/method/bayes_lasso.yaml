@@ -1,0 +1,2 @@
+# A Laplace prior on the penalized parameters.
+use: bayes_lasso

@@ -1,0 +1,2 @@
+# A normal prior on the penalized parameters.
+use: bayes_ridge

@@ -1,0 +1,2 @@
+# A mixture of the lasso and ridge penalties.
+use: elastic_net

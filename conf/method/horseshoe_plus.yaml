@@ -1,0 +1,2 @@
+# The horseshoe+ prior.
+use: horseshoe_plus

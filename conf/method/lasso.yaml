@@ -1,0 +1,2 @@
+# The lasso penalty.
+use: lasso

@@ -1,0 +1,2 @@
+# The minimax concave penalty.
+use: mcp

@@ -1,0 +1,2 @@
+# Maximum likelihood, with nothing penalized.
+use: ml

@@ -1,0 +1,2 @@
+# The horseshoe with a slab for large parameters.
+use: regularized_horseshoe

@@ -1,0 +1,2 @@
+# The ridge penalty, which shrinks but sets nothing to zero.
+use: ridge

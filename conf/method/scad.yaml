@@ -1,0 +1,2 @@
+# The smoothly clipped absolute deviation penalty.
+use: scad

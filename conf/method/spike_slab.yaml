@@ -1,0 +1,2 @@
+# A continuous spike-and-slab prior, with inclusion probabilities.
+use: spike_slab

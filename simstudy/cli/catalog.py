@@ -1,0 +1,54 @@
+"""`simstudy new` and `simstudy list`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from simstudy.cli.common import Plugins, print_table, say
+from simstudy.sem.validation import InputError
+
+
+def new(
+    name: Annotated[str, typer.Argument(help="The study's name. The file is NAME.yaml.")],
+    like: Annotated[str | None, typer.Option("--from", metavar="STUDY", help="Copy this shipped study.")] = None,
+) -> None:
+    """Write a commented study file to start from."""
+    from simstudy.study.loader import CONF, find_study
+
+    if not Path(name).name.strip():
+        raise InputError("The study needs a name.")
+    path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
+    text = (find_study(like) if like else CONF / "starter.yaml").read_bytes()
+    try:
+        with path.open("xb") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(f"{path} already exists. Choose another name.") from None
+    word = shlex.quote(str(path))
+    say(f"Wrote {path}. Edit it, and then:\n  simstudy plan {word}\n  simstudy run {word}")
+
+
+def list_all(plugin: Plugins = None) -> None:
+    """Show the shipped studies, the population families and the methods."""
+    from simstudy.data.registry import population_names
+    from simstudy.methods.registry import method_class, method_names
+    from simstudy.study.loader import read_yaml, shipped
+    from simstudy.study.meaning import describe
+    from simstudy.study.plugins import load_plugins
+
+    load_plugins(plugin or ())
+    studies = {name: read_yaml(path).get("description", "") for name, path in shipped("study").items()}
+    comments = {name: path.read_text(encoding="utf-8").splitlines()[0] for name, path in shipped("population").items()}
+    families = {name: comments.get(name, "from a plugin").removeprefix("# ") for name in population_names()}
+    methods = {name: method_class(name).formula for name in method_names()}
+    methods |= {name: describe(read_yaml(path)) for name, path in shipped("method").items() if name not in methods}
+    sections = {
+        "Studies (simstudy run NAME)": studies,
+        "\nPopulation families (population: {use: NAME})": families,
+        "\nMethods and presets (methods: {NAME: {}})": methods,
+    }
+    for title, rows in sections.items():
+        say(title)
+        print_table(rows.items(), left=2)

@@ -1,0 +1,52 @@
+"""The `simstudy` command."""
+
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from simstudy.cli import catalog, fit, plan, replay, report, run, status
+from simstudy.sem.validation import InputError
+from simstudy.study.config import RunError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"simstudy {metadata.version('simstudy')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Simulation studies of penalties and shrinkage priors in structural equation models.
+
+    Start with `simstudy run quickstart`, or write your own study with `simstudy new NAME`.
+    """
+
+
+app.command("new")(catalog.new)
+app.command("list")(catalog.list_all)
+for _command in (plan.plan, run.run, status.status, report.summarize, report.report, replay.replay, run.merge, fit.fit):
+    app.command()(_command)
+
+
+def main() -> None:
+    """Exits with 2 for bad input, 1 for a run that could not go on, and 130 after Ctrl-C."""
+    try:
+        app(prog_name="simstudy")
+    except (InputError, RunError, OSError) as error:
+        from simstudy.methods.display import printable
+
+        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,118 @@
+"""`simstudy plan`."""
+
+import math
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, print_table, say
+
+if TYPE_CHECKING:
+    from simstudy.study.design import Cell, Study
+
+_MAX_CONDITIONS, _MAX_COLUMNS, _MAX_PARAMETERS = 40, 6, 60
+
+
+def plan(
+    study: StudyName,
+    overrides: Overrides = None,
+    out: Out = None,
+    jobs: Jobs = None,
+    plugin: Plugins = None,
+    trial: Annotated[bool, typer.Option(help="Time a few fits of each method.")] = True,
+    full: Annotated[bool, typer.Option("--all", help="Show every condition and true value.")] = False,
+) -> None:
+    """Check a study, and show its conditions, true values, fits and cost. Nothing is saved."""
+    from simstudy.study import precision
+    from simstudy.study.config import Shard
+    from simstudy.study.manifest import make_manifest
+    from simstudy.study.runner import default_folder, open_study
+    from simstudy.study.schedule import missing_work
+    from simstudy.study.store import Store
+
+    checked = open_study(study, overrides or (), jobs, plugin or ())
+    precision.check(checked)
+    store, planned = Store(out or default_folder(checked)), dict.fromkeys(checked.conditions, checked.replications)
+    store.check(make_manifest(checked, planned, store.manifests()))
+    pieces = missing_work(checked, planned, store.finished(), Shard())
+    left = Counter({cell: len(piece.replications) for piece in pieces for cell in piece.cells})
+    _print_conditions(checked, full)
+    _print_truth(checked, full)
+    total, most = len(checked.cells) * checked.replications, "at most " if checked.precision else ""
+    say(
+        f"\n{len(planned):,} conditions × {len({cell.label for cell in checked.cells}):,} methods × "
+        f"{most}{checked.replications:,} replications = {most}{total:,} fits, "
+        f"of which {store.folder} holds {total - left.total():,}."
+    )
+    if trial and left:
+        _print_cost(checked, left)
+
+
+def _print_conditions(study: "Study", full: bool) -> None:
+    from simstudy.study.meaning import level_label
+
+    rows: list[list[object]] = [["#", *study.cells[0].condition.levels, "free parameters"]]
+    for number, (condition, cells) in enumerate(study.conditions.items(), 1):
+        sizes = ", ".join(dict.fromkeys(str(cell.target.size) for cell in cells))
+        rows.append([number, *map(level_label, condition.levels.values()), sizes])
+    say("Conditions")
+    _print_some(rows, None if full else _MAX_CONDITIONS, "conditions")
+
+
+def _print_truth(study: "Study", full: bool) -> None:
+    """A table for each analysis model, with a column for each distinct set of true values."""
+    from simstudy.methods.display import number as shown
+    from simstudy.sem.validation import listing
+
+    tables: dict[tuple[str, ...], dict[tuple[tuple[str, str], ...], list[int]]] = {}
+    for number, cells in enumerate(study.conditions.values(), 1):
+        for target in dict.fromkeys(cell.target for cell in cells):
+            labels = tuple(cell.label for cell in cells if cell.target is target)
+            free = [p for p in target.model().parameters if p.free]
+            values = [shown(target.truth.values.get((p.name, p.group), math.nan)) or "none" for p in free]
+            column = tuple(zip([p.key + " *" * p.penalized for p in free], values, strict=True))
+            tables.setdefault(labels, {}).setdefault(column, []).append(number)
+    for labels, columns in tables.items():
+        kept = [dict(column) for column in columns][: None if full else _MAX_COLUMNS]
+        names = dict.fromkeys(name for column in kept for name in column)
+        header = ["Condition", *(f"#{listing(numbers, 3)}" for numbers in list(columns.values())[: len(kept)])]
+        say(f"\nTrue values for {listing(labels)} (* is penalized)")
+        rows = [header, *([name, *(column.get(name, "") for column in kept)] for name in names)]
+        _print_some(rows, None if full else _MAX_PARAMETERS, "parameters")
+        if len(kept) < len(columns):
+            say(f"  and {len(columns) - len(kept):,} more sets of values (--all shows them)")
+
+
+def _print_some(rows: list, limit: int | None, noun: str) -> None:
+    print_table(rows if limit is None else rows[: limit + 1])
+    if limit is not None and len(rows) > limit + 1:
+        say(f"  and {len(rows) - limit - 1:,} more {noun} (--all shows them)")
+
+
+def _print_cost(study: "Study", left: "Counter[Cell]") -> None:
+    from simstudy.methods.display import number
+    from simstudy.study.forecast import run_trial, trial_pieces
+    from simstudy.study.progress import Voice, duration
+    from simstudy.study.schedule import count_fits
+
+    pieces = trial_pieces(study)
+    with Voice(True).bar("trial", count_fits(pieces)) as advance:
+        trial = run_trial(study, pieces, advance)
+    rows, total = [["Method", "trial fits ok", "seconds a fit", "fits to do", "core-hours"]], 0.0
+    for label, fits in trial.fits.groupby("method", observed=True):
+        cells = [cell for cell in study.cells if cell.label == label]
+        seconds, count = sum(left[cell] * trial.seconds[cell] for cell in cells), sum(left[cell] for cell in cells)
+        ok, total = f"{(fits['status'] == 'ok').sum()} of {len(fits)}", total + seconds
+        rows.append([label, ok, number(seconds / count) if count else "", f"{count:,}", number(seconds / 3600)])
+    say("\nCost, from a trial in each method's smallest and largest condition")
+    print_table(rows)
+    for label, message in (
+        trial.fits[trial.fits["status"] != "ok"].groupby("method", observed=True)["message"].first().items()
+    ):
+        say(f"  {label} failed in the trial: {message}")
+    if math.isfinite(total):  # NaN when every trial fit of a method killed its worker
+        say(
+            f"\nAbout {total / 3600:.2g} core-hours ({duration(total)} on one core), without compilation. "
+            f"That took {duration(trial.compile_seconds)} here, and a worker repeats it for each model shape."
+        )

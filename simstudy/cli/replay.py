@@ -1,0 +1,55 @@
+"""`simstudy replay`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simstudy.cli.common import Plugins, say
+from simstudy.cli.report import Folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from simstudy.methods.base import Fit
+
+
+def replay(
+    folder: Folder,
+    replication: Annotated[int, typer.Option(min=1, help="Counted from 1.")],
+    method: Annotated[str, typer.Option(help="The method's label in the study.")],
+    condition: Annotated[
+        list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Enough factors to pick one condition. Repeatable.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the sample, and the fit in full.")] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Rebuild one sample and fit it again, with its full path or draws. A method's exception is not caught."""
+    import re
+
+    from simstudy.cli.fit import write_fit
+    from simstudy.study.loader import parse_settings
+    from simstudy.study.replay import Replay
+
+    # One option may hold several factors, as `status` prints them: n=100, cross=0.2
+    words = [word.strip() for text in condition or () for word in re.split(r",\s*(?=\w+=)", text)]
+    again = Replay.find(folder, parse_settings(words), replication, method, plugin or ())
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        again.data().to_csv(out / "sample.csv", index=False)
+    fit = again.fit()
+    print(fit)
+    say(f"\n{_comparison(fit, again.stored())}")
+    if out:
+        say(f"Wrote sample.csv, {', '.join(path.name for path in write_fit(fit, out))} in {out}")
+
+
+def _comparison(fit: "Fit", stored: "pd.DataFrame | None") -> str:
+    if stored is None:
+        return "The study has not stored this fit."
+    both = stored.merge(fit.estimates, on=["parameter", "group"])
+    text = f"The stored fit has the status {stored['status'].iloc[0]}."
+    if both.empty:
+        return f"{text} {stored['message'].iloc[0]}".strip()
+    gap = (both["estimate_x"] - both["estimate_y"]).abs().max()
+    return f"{text} Its estimates differ from these by at most {gap:.1g}."

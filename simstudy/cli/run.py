@@ -1,0 +1,77 @@
+"""`simstudy run` and `simstudy merge`."""
+
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, say
+
+if TYPE_CHECKING:
+    from simstudy.study.runner import Job
+
+_RESUME = "What was saved is kept. To resume, run the same command again"
+
+
+def run(
+    study: StudyName,
+    overrides: Overrides = None,
+    out: Out = None,
+    jobs: Jobs = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Compute only part I of N, from 1 to N.")] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Run a study, or the fits that its folder still lacks, and print the summary."""
+    from simstudy.study.config import RunError, Shard
+    from simstudy.study.progress import Voice
+    from simstudy.study.runner import Job, open_study
+
+    job = Job(open_study(study, overrides or (), jobs, plugin or ()), out, Shard.parse(shard), Voice(True))
+    # A scheduler's request to stop is treated as Ctrl-C, so that workers save what they have.
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        job.start()
+    except KeyboardInterrupt:
+        print(f"\nStopped. {_RESUME}:\n  simstudy {shlex.join(sys.argv[1:])}", file=sys.stderr)
+        raise typer.Exit(130) from None
+    except RunError as error:
+        raise RunError(f"{error} {_RESUME}.") from None
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    folder = shlex.quote(str(job.store.folder))
+    if job.submits or job.shard.total > 1:
+        say("\n".join([*job.notes, f"See how far the whole study is: simstudy status {folder}"]))
+    else:
+        _print_summary(job)
+        say(f"\nMore measures: simstudy summarize {folder}\nFigures:       simstudy report {folder}")
+
+
+def _print_summary(job: "Job") -> None:
+    from simstudy.analysis.caveats import caveats
+    from simstudy.analysis.console import print_summary
+    from simstudy.sem.validation import InputError
+
+    results = job.results()
+    try:
+        print_summary(results)
+    except InputError as error:  # the run itself went well
+        say("\n".join([f"There is no summary table. {error}", *caveats(results)]))
+    if results.missing:
+        say("The missing fits were planned by another run into this folder.")
+
+
+def merge(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders with parts of one study.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder that gets them all. It may be one of them.")],
+) -> None:
+    """Combine shards that were run on machines with no shared disk."""
+    from simstudy.study import store
+    from simstudy.study.reading import Reader
+
+    copied, warnings = store.merge(folders, out)
+    reader = Reader(store.Store.existing(out))
+    totals = f"Copied {copied:,} chunks. {out} holds {len(reader.fits):,} fits, and {reader.missing:,} are missing."
+    say("\n".join([*warnings, *reader.notes(), totals]))

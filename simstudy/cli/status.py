@@ -1,0 +1,84 @@
+"""`simstudy status`."""
+
+import time
+from typing import TYPE_CHECKING
+
+from simstudy.cli.common import print_table, say
+from simstudy.cli.report import Folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from simstudy.study.reading import Reader
+
+_MAX_CAUSES = 15
+
+
+def status(folder: Folder) -> None:
+    """Show a study's progress, its failures by cause, and the time left."""
+    from simstudy.study.reading import Reader
+    from simstudy.study.store import Store
+
+    reader = Reader(Store.existing(folder))
+    cells, stored = _cells(reader), len(reader.fits)
+    total = stored + reader.missing
+    say(f"{reader.plan.manifests[0]['name']}: {stored:,} of {total:,} fits are stored ({100 * stored // total}%).\n")
+    _print_methods(reader.fits, cells)
+    _print_failures(reader.fits)
+    say("\n".join(["", *reader.notes(), _time_left(reader, cells) if reader.missing else "The study is complete."]))
+
+
+def _cells(reader: "Reader") -> "pd.DataFrame":
+    """Each cell's fits to come, and their seconds. One with no fit yet takes its method's mean."""
+    import pandas as pd
+
+    cells = pd.DataFrame.from_dict(reader.plan.cells, orient="index", columns=["condition", "method", "planned"])
+    seen = reader.fits["seconds"].groupby(reader.cells.astype(str)).agg(["size", "mean"]).reindex(cells.index)
+    cells["left"] = (cells["planned"] - seen["size"].fillna(0)).clip(lower=0).astype(int)
+    cells["seconds"] = seen["mean"].fillna(seen["mean"].groupby(cells["method"]).transform("mean"))
+    return cells
+
+
+def _print_methods(fits: "pd.DataFrame", cells: "pd.DataFrame") -> None:
+    from simstudy.methods.display import number
+    from simstudy.study.chunks import STATUSES
+
+    rows = [["Method", "to do", *STATUSES, "seconds a fit"]]
+    for label, own in fits.groupby("method", observed=False):
+        counts, left = own["status"].value_counts(), cells.loc[cells["method"] == label, "left"].sum()
+        rows.append([label, f"{left:,}", *(f"{counts[name]:,}" for name in STATUSES), number(own["seconds"].mean())])
+    print_table(rows)
+
+
+def _print_failures(fits: "pd.DataFrame") -> None:
+    """Messages that differ only in their numbers are one cause."""
+    from simstudy.study.meaning import describe
+
+    failed = fits[fits["status"] != "ok"]
+    if failed.empty:
+        return
+    cause = failed["message"].astype(str).str.replace(r"\b\d[\d.,e+-]*", "#", regex=True)
+    groups = sorted((group for _, group in failed.groupby(["method", "status", cause], observed=True)), key=len)[::-1]
+    say("\nFailures by cause, each with an example for `simstudy replay`:")
+    for group in groups[:_MAX_CAUSES]:
+        first = group.head(1).to_dict("records")[0]
+        place = describe({name: first[name] for name in fits.columns[: fits.columns.get_loc("method")]})
+        say(f"  {len(group):,} × {first['method']}, {first['status']} ({place}): {' '.join(first['message'].split())}")
+    if rest := groups[_MAX_CAUSES:]:
+        say(f"  {sum(map(len, rest)):,} more, with {len(rest):,} other causes")
+
+
+def _time_left(reader: "Reader", cells: "pd.DataFrame") -> str:
+    from simstudy.sem.validation import listing
+    from simstudy.study.progress import duration
+
+    if not reader.paths:
+        return "No fit is stored yet, so the time left is unknown."
+    waiting = cells[cells["left"] > 0]
+    unknown = waiting.loc[waiting["seconds"].isna(), "method"].unique()
+    aside = f", and an unknown time for {listing(unknown)}, of which no fit is stored" if len(unknown) else ""
+    quiet = time.time() - max(path.stat().st_mtime for path in reader.paths)
+    return (
+        f"Time left on one core: about {duration((waiting['left'] * waiting['seconds']).sum())}{aside}. "
+        f"Divide by the number of workers.\nThe last chunk was saved {duration(quiet)} ago."
+    )

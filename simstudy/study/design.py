@@ -1,0 +1,195 @@
+"""A checked study: every condition's population, and every method's model and true values in it."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simstudy.data.population import Draw, Population, Truth
+from simstudy.data.registry import build_population
+from simstudy.methods.base import Method
+from simstudy.methods.registry import make_method, method_class
+from simstudy.sem.model import Model, compile_model
+from simstudy.sem.options import Analysis
+from simstudy.sem.syntax import parse
+from simstudy.sem.validation import InputError, build, check_keys, field_names, listing, suggest
+from simstudy.study.conditions import Levels, expand_conditions, expand_grid
+from simstudy.study.config import MAX_FITS, Local, Precision, StudyFile, build_executor
+from simstudy.study.loader import Source, resolve
+from simstudy.study.meaning import canonical, describe, digest
+from simstudy.study.plugins import plugin_source
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    levels: Levels
+    population: Population
+    blocks: dict[str, Any]  # the population and analysis, as the study file gives them here
+    meaning: dict[str, Any]
+    stream: str  # a hash of the seed, the population's content and n, and of nothing else
+
+    def draw(self, replication: int) -> tuple[Draw, int]:
+        """A sample, and the seed that every method gets with it."""
+        entropy = hashlib.sha256(f"{self.stream}:{replication}".encode()).digest()
+        rng = np.random.Generator(np.random.PCG64(int.from_bytes(entropy[:16])))
+        return self.population.draw(self.levels["n"], rng), int.from_bytes(entropy[16:20]) >> 1
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """An analysis model in one population. Methods that have the same one share their samples."""
+
+    analysis: Analysis
+    groups: tuple[str, ...]
+    incomplete: frozenset[str]
+    truth: Truth
+    shape: str
+    size: int  # free parameters
+
+    def model(self) -> Model:
+        model = compile_model(self.analysis, self.groups, self.incomplete)
+        return model if self.truth.direction is None else model.pointing(self.truth.direction)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One method in one condition."""
+
+    condition: Condition
+    label: str
+    entry: str  # its key under `methods`, which the points of a grid share
+    method: Method
+    target: Target
+    meaning: dict[str, Any]
+    key: str  # stored in each of its rows
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    source: Source
+    replications: int
+    precision: Precision | None
+    executor: Local
+    cells: tuple[Cell, ...]
+
+    @cached_property
+    def conditions(self) -> dict[Condition, list[Cell]]:
+        found: dict[Condition, list[Cell]] = {}
+        for cell in self.cells:
+            found.setdefault(cell.condition, []).append(cell)
+        return found
+
+
+def build_study(source: Source, only: Sequence[Levels] | None = None) -> Study:
+    """Check everything that can be checked without a fit. `only` replaces the study's conditions."""
+    file = build(StudyFile, source.config)
+    executor = build_executor(file.executor)
+    precision = None if file.precision is None else build(Precision, file.precision, "precision")
+    grid = expand_conditions(source.config) if only is None else only
+    cells: list[Cell] = []
+    for levels in grid:
+        with _naming(levels if len(grid) > 1 else None, first=not cells):
+            found = _build_cells(file.seed, levels, resolve(source.config, levels))
+        if (fits := len(grid) * len(found) * file.replications) > MAX_FITS:
+            raise InputError(f"The study plans {fits:,} fits, and the limit is {MAX_FITS:,}.")
+        cells += found
+    _check_rules(cells)
+    return Study(source, file.replications, precision, executor, tuple(cells))
+
+
+@contextmanager
+def _naming(levels: Levels | None, first: bool) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if levels is None or (first and str(error).startswith("Unknown ")):  # no fault of this condition
+            raise
+        raise InputError(f"In the condition {describe(levels)}: {error}") from None
+
+
+def _build_cells(seed: int, levels: Levels, blocks: Mapping[str, Any]) -> list[Cell]:
+    population = build_population(blocks["population"])
+    check_keys(blocks["analysis"], field_names(Analysis), "analysis")
+    grouping = {"group": "group"} if len(population.groups) > 1 else {}
+    shared = {**grouping, **population.analysis, **blocks["analysis"]}
+    sampling = canonical({"seed": seed, "population": population.content(), "n": levels["n"]})
+    meaning = sampling | {"analysis": _analysis_meaning(build(Analysis, shared, "analysis"))}
+    if code := plugin_source(type(population)):
+        meaning["population_code"] = code
+    stated = {"population": blocks["population"], "analysis": canonical(shared)}
+    condition = Condition(levels, population, stated, meaning, digest(sampling))
+    targets: dict[Analysis, Target] = {}
+    cells = [cell for item in blocks["methods"].items() for cell in _method_cells(condition, *item, shared, targets)]
+    labels = [cell.label for cell in cells]
+    if len(set(labels)) < len(labels):
+        raise InputError(f"Two methods have the label '{max(labels, key=labels.count)}'.")
+    return cells
+
+
+def _method_cells(
+    condition: Condition, entry: str, block: dict[str, Any], shared: dict[str, Any], targets: dict[Analysis, Target]
+) -> Iterator[Cell]:
+    where, settings = f"methods.{entry}", dict(block)
+    use, own = settings.pop("use"), settings.pop("analysis", None) or {}
+    cls = method_class(use)
+    check_keys(settings, [*field_names(cls), "use", "analysis"], where)
+    check_keys(own, field_names(Analysis), f"{where}.analysis")
+    analysis = build(Analysis, shared | own, f"{where}.analysis")
+    if analysis not in targets:
+        with _prefixed(f"{where}.analysis" if own else "analysis"):
+            targets[analysis] = _build_target(analysis, condition.population)
+    target, context = targets[analysis], digest([condition.levels, condition.meaning])
+    changed = {k: v for k, v in _analysis_meaning(analysis).items() if v != condition.meaning["analysis"][k]}
+    for label, point in expand_grid(entry, cls, settings).items():
+        method = make_method(use, point, where)
+        with _prefixed(f"methods.{label}"):
+            method.check(target.model())
+        meaning = {"use": use, "settings": canonical(method), "analysis": changed, "code": plugin_source(cls)}
+        yield Cell(condition, label, entry, method, target, meaning, digest([context, label, meaning]))
+
+
+@contextmanager
+def _prefixed(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+def _build_target(analysis: Analysis, population: Population) -> Target:
+    if analysis.group is not None and (analysis.group != "group" or len(population.groups) == 1):
+        raise InputError("'group' can only be the column 'group', of a population that has several groups.")
+    groups = population.groups if analysis.group else ("",)
+    model = compile_model(analysis, groups, population.incomplete)
+    if absent := [name for name in model.columns if name not in population.variables]:
+        raise InputError(
+            f"The model uses variables that the population lacks: {listing(absent)}. "
+            f"{suggest(absent[0], population.variables)}"
+        )
+    truth = population.truth(model)
+    return Target(analysis, groups, population.incomplete, truth, model.layout.digest, len(model.coordinates))
+
+
+def _analysis_meaning(analysis: Analysis) -> dict[str, Any]:
+    """The options, and the model without its spacing and comments."""
+    with _prefixed("analysis"):
+        syntax = parse(analysis.model)
+    terms = [" ".join([t.entry.name, describe(canonical(dict(sorted(t.modifiers.items()))))]) for t in syntax.terms]
+    definitions = [f"{name} := {_spelled(value)}" for name, value in syntax.definitions]
+    constraints = [f"{_spelled(left)} == {_spelled(right)}" for left, right in syntax.constraints]
+    return canonical(analysis) | {"model": [line.strip() for line in terms + definitions + constraints]}
+
+
+def _spelled(node: Any) -> str:
+    return str(node) if isinstance(node, str) else f"{node.data}({', '.join(map(_spelled, node.children))})"
+
+
+def _check_rules(cells: Sequence[Cell]) -> None:
+    rules: dict[str, str] = {}
+    for cell in cells:
+        if rules.setdefault(cell.label, cell.method.rule) != cell.method.rule:
+            raise InputError(f"'{cell.label}' would select by different rules in different conditions. Use a grid.")

@@ -1,0 +1,144 @@
+"""Fit methods to samples, and turn whatever happens into records."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simstudy.data.population import Draw
+from simstudy.methods.base import Fit
+from simstudy.sem.model import Model
+from simstudy.sem.sample import Sample
+from simstudy.sem.validation import listing
+from simstudy.study.chunks import STATUSES, VALUES, Record, Rows
+from simstudy.study.design import Cell, Target
+
+_VALUES = frozenset(VALUES)
+
+
+class Case(NamedTuple):
+    """One replication's sample, or the reason why there is none."""
+
+    replication: int
+    sample: Sample | Exception
+    seed: int
+
+
+class CompileClock:
+    """The seconds that JAX has spent tracing and compiling in this process."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._spans: list[tuple[float, float]] = []
+        self._listening = False
+
+    def listen(self) -> None:
+        """Does nothing until a method has imported JAX."""
+        if not self._listening and "jax" in sys.modules:
+            sys.modules["jax"].monitoring.register_event_time_span_listener(self._add)
+            self._listening = True
+        self._spans.clear()
+
+    def _add(self, event: str, start: float, end: float, **_: Any) -> None:
+        if event.startswith("/jax/core/compile/"):
+            while self._spans and self._spans[-1][0] >= start:  # an inner function, which this span covers
+                inner_start, inner_end = self._spans.pop()
+                self.seconds -= inner_end - inner_start
+            self._spans.append((start, end))
+            self.seconds += end - start
+
+
+CLOCK = CompileClock()
+
+
+def make_sample(model: Model, draw: Draw) -> Sample:
+    sample = Sample.from_columns(model, draw.columns, draw.membership if len(model.groups) > 1 else None)
+    for rows in sample.groups:
+        rows.flags.writeable = False  # the next method gets the same array
+    return sample
+
+
+def failure(cell: Cell, replication: int, message: str, seconds: float = np.nan) -> Record:
+    return Record(cell.key, cell.label, cell.condition.levels, replication, "error", message, seconds)
+
+
+class Fitter:
+    """Runs cells of one condition. `announce` hears which cell (-1 while drawing) and replication come next."""
+
+    def __init__(self, cells: Sequence[Cell], announce: Callable[[int, int], None]) -> None:
+        self.cells, self.announce = cells, announce
+        self.condition = cells[0].condition
+        self.models = {target: target.model() for target in dict.fromkeys(cell.target for cell in cells)}
+        self._rows: dict[Cell, Rows] = {}
+
+    def run(self, replications: Sequence[int]) -> Iterator[Record]:
+        CLOCK.listen()
+        drawn = [self._draw(replication) for replication in replications]
+        for position, cell in enumerate(self.cells):
+            yield from self._fit_cases(position, [cases[cell.target] for cases in drawn])
+
+    def _draw(self, replication: int) -> dict[Target, Case]:
+        self.announce(-1, replication)
+        try:
+            draw, seed = self.condition.draw(replication)
+        except Exception as error:
+            return dict.fromkeys(self.models, Case(replication, error, 0))
+        cases = {}
+        for target, model in self.models.items():
+            try:
+                cases[target] = Case(replication, make_sample(model, draw), seed)
+            except Exception as error:
+                cases[target] = Case(replication, error, seed)
+        return cases
+
+    def _fit_cases(self, position: int, cases: Sequence[Case]) -> Iterator[Record]:
+        """One method on several samples of one model. A method that can fit them all at once would do so here."""
+        cell = self.cells[position]
+        for replication, sample, seed in cases:
+            self.announce(position, replication)
+            if isinstance(sample, Exception):
+                yield failure(cell, replication, f"The sample cannot be used. {_explain(sample)}")
+                continue
+            start = time.perf_counter() - CLOCK.seconds
+            try:
+                fit = cell.method.fit(sample, seed)
+                record = self._record(cell, replication, fit, max(time.perf_counter() - CLOCK.seconds - start, 0.0))
+            except (Exception, SystemExit) as error:
+                record = failure(cell, replication, _explain(error), time.perf_counter() - CLOCK.seconds - start)
+            yield record
+
+    def _record(self, cell: Cell, replication: int, fit: Fit, seconds: float) -> Record:
+        """Whatever would not go into a chunk is refused here, where it costs one fit."""
+        columns = _checked_columns(fit)
+        rows = self._rows.get(cell)
+        if rows is None or (rows.parameters is not fit.parameters and rows.parameters != fit.parameters):
+            rows = self._rows[cell] = Rows(fit.parameters, cell.target.truth.values, cell.target.truth.standardized)
+        empty = not rows.kept or (fit.status != "ok" and np.isnan(columns["estimate"][rows.free]).all())
+        discrepancy = np.nan if fit.theta is None else self.condition.population.discrepancy(fit.model, fit.theta)
+        diagnostics = {str(name): float(value) for name, value in fit.diagnostics.items()}
+        return Record(
+            cell.key, cell.label, self.condition.levels, replication, fit.status, str(fit.message), seconds,
+            fit.sample.n, bool(fit.admissible), float(discrepancy), diagnostics, None if empty else rows, columns,
+        )  # fmt: skip
+
+
+def _checked_columns(fit: Fit) -> dict[str, np.ndarray]:
+    if not isinstance(fit, Fit):
+        raise TypeError(f"The method returned {type(fit).__name__}, and not a Fit.")
+    if fit.status not in STATUSES:
+        raise ValueError(f"The status '{fit.status}' is not one of: {listing(STATUSES)}.")
+    if "estimate" not in fit.columns or not _VALUES.issuperset(fit.columns):
+        raise ValueError(
+            f"A fit has the column 'estimate', and may have: {listing(VALUES[1:])}. Not: {listing(fit.columns)}."
+        )
+    columns = {name: np.array(values, dtype=float) for name, values in fit.columns.items()}
+    for name, values in columns.items():
+        if values.shape != (len(fit.parameters),):
+            raise ValueError(f"The column '{name}' has shape {values.shape} for {len(fit.parameters)} parameters.")
+    return columns
+
+
+def _explain(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:1000].encode(errors="replace").decode()

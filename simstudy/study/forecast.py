@@ -1,0 +1,66 @@
+"""What a study will cost, from a short trial whose fits are thrown away."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from simstudy.study.design import Cell, Study
+from simstudy.study.hardware import find_seats
+from simstudy.study.local import Pool
+from simstudy.study.manifest import factor_kinds, make_manifest
+from simstudy.study.reading import Reader
+from simstudy.study.schedule import Piece
+from simstudy.study.store import Store
+
+REPLICATIONS = 3
+
+
+class Trial(NamedTuple):
+    seconds: dict[Cell, float]  # for one fit of each cell of the study
+    fits: pd.DataFrame
+    compile_seconds: float
+
+
+def trial_pieces(study: Study) -> list[Piece]:
+    """Each method in its smallest and its largest condition, by free parameters and then by n."""
+    chosen: dict[Cell, None] = {}
+    for cells in _by_label(study.cells).values():
+        ordered = sorted(cells, key=lambda cell: (cell.target.size, cell.condition.levels["n"]))
+        chosen |= dict.fromkeys((ordered[0], ordered[-1]))
+    return [Piece((cell,), np.arange(1, REPLICATIONS + 1)) for cell in chosen]
+
+
+def run_trial(study: Study, pieces: Sequence[Piece], progress: Callable[[int], None]) -> Trial:
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(folder)
+        store.register(make_manifest(study, dict.fromkeys(study.conditions, REPLICATIONS), []))
+        with Pool(study.executor, find_seats(study.executor), store, factor_kinds(study)) as pool:
+            pool.run(pieces, progress)
+        reader = Reader(store)
+    # The median leaves out a first fit that paid for imports.
+    measured = reader.fits["seconds"].groupby(reader.cells, observed=True).median().dropna().to_dict()
+    seconds: dict[Cell, float] = {}
+    for cells in _by_label(study.cells).values():
+        seconds |= _interpolate(cells, measured)
+    return Trial(seconds, reader.fits, pool.compile_seconds)
+
+
+def _interpolate(cells: Sequence[Cell], measured: dict[str, float]) -> dict[Cell, float]:
+    """Time as a power of the number of parameters, or the mean time where that number does not vary."""
+    points = sorted((cell.target.size, max(measured[cell.key], 1e-6)) for cell in cells if cell.key in measured)
+    if not points:
+        return dict.fromkeys(cells, np.nan)
+    if points[0][0] == points[-1][0]:
+        return dict.fromkeys(cells, float(np.mean([seconds for _, seconds in points])))
+    sizes, seconds = np.log(points).T
+    return {cell: float(np.exp(np.interp(np.log(cell.target.size), sizes, seconds))) for cell in cells}
+
+
+def _by_label(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+    found: dict[str, list[Cell]] = {}
+    for cell in cells:
+        found.setdefault(cell.label, []).append(cell)
+    return found

@@ -1,0 +1,147 @@
+"""Run a study: compare its plan with its folder, and compute what is missing."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from simstudy.analysis.results import Results
+from simstudy.sem.validation import InputError
+from simstudy.study import precision, slurm
+from simstudy.study.config import Shard, Slurm
+from simstudy.study.design import Condition, Study, build_study
+from simstudy.study.hardware import find_seats
+from simstudy.study.loader import Source, load_study
+from simstudy.study.local import Pool
+from simstudy.study.manifest import factor_kinds, make_manifest
+from simstudy.study.plugins import PluginFile, load_plugins, loaded_plugins, run_plugins
+from simstudy.study.progress import Voice
+from simstudy.study.reading import Reader
+from simstudy.study.schedule import count_fits, missing_work
+from simstudy.study.store import Store
+
+
+def run(
+    study: str | Path | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    shard: str | None = None,
+    plugins: Sequence[str | Path] = (),
+    progress: bool = True,
+) -> Results:
+    """Compute the fits that `out` lacks, and return everything that it holds.
+
+    `study` is a YAML file, a shipped study's name, or a mapping. `out` defaults to runs/NAME. With the Slurm
+    executor this returns once the jobs are submitted.
+    """
+    job = Job(open_study(study, overrides, jobs, plugins), out, Shard.parse(shard), Voice(progress))
+    job.start()
+    return job.results()
+
+
+def open_study(
+    study: str | Path | Mapping[str, Any],
+    overrides: Sequence[str] = (),
+    jobs: int | None = None,
+    plugins: Sequence[str | Path] = (),
+) -> Study:
+    load_plugins([Path(path) for path in ([plugins] if isinstance(plugins, str | Path) else plugins)])
+    source = load_study(study, overrides)
+    if jobs is not None:
+        source.config["executor"]["jobs"] = jobs
+    return build_study(source)
+
+
+def default_folder(study: Study) -> Path:
+    return Path("runs") / study.source.name
+
+
+class Job:
+    """One run of a study, or of one shard of it, into a folder."""
+
+    def __init__(self, study: Study, out: str | Path | None, shard: Shard, voice: Voice) -> None:
+        self.study, self.shard, self.voice = study, shard, voice
+        self.store = Store(default_folder(study) if out is None else out)
+        self.notes: list[str] = []
+        precision.check(study)
+
+    @property
+    def submits(self) -> bool:
+        return isinstance(self.study.executor, Slurm)
+
+    def start(self) -> None:
+        if isinstance(settings := self.study.executor, Slurm):
+            self._submit(settings)
+        else:
+            self.compute()
+
+    def results(self) -> Results:
+        return Reader(self.store).results(self.notes)
+
+    def compute(self) -> None:
+        """Without a target precision there is one round."""
+        study, seats = self.study, find_seats(self.study.executor)
+        if len(seats) < (study.executor.jobs or 0):
+            self.voice.say(f"Only {len(seats)} of the {study.executor.jobs} workers asked for can run here.")
+        planned = self._open()
+        own, shard = precision.share(study, self.shard)
+        with Pool(study.executor, seats, self.store, factor_kinds(study, self.store.manifests())) as pool:
+            while True:
+                pieces = missing_work(study, {c: planned[c] for c in own}, self.store.finished(), shard)
+                if pieces:
+                    self.voice.say(f"{count_fits(pieces):,} fits to compute, into {self.store.folder}")
+                    with self.voice.bar(study.source.name, count_fits(pieces)) as advance:
+                        pool.run(pieces, advance)
+                if not (more := precision.next_round(study, {c: planned[c] for c in own}, self.store, self.notes)):
+                    break
+                planned |= more
+                self._register(planned)
+        if not pool.saved:
+            self.voice.say(f"Nothing to compute: {self.store.folder} already holds these fits.")
+
+    def _open(self) -> dict[Condition, int]:
+        """Nothing in the folder is touched unless the study belongs there."""
+        planned = precision.first_round(self.study, self.store.manifests())
+        self.store.check(make_manifest(self.study, planned, self.store.manifests()))
+        self.notes += self.store.tidy()
+        for note in self.notes:
+            self.voice.say(note)
+        self._register(planned)
+        return planned
+
+    def _register(self, planned: Mapping[Condition, int]) -> None:
+        self.store.register(make_manifest(self.study, planned, self.store.manifests()))
+
+    def _submit(self, settings: Slurm) -> None:
+        if self.shard.total > 1:
+            raise InputError("The Slurm executor makes its own shards. Leave out --shard, or use executor=local.")
+        slurm.require_slurm(self.study)
+        planned, finished = self._open(), self.store.finished()
+        total = min(settings.shards, len(planned) if self.study.precision else self.study.replications)
+        shards = [Shard(number, total) for number in range(1, total + 1)]
+        if not self.study.precision:
+            shards = [shard for shard in shards if missing_work(self.study, planned, finished, shard)]
+        if not shards:
+            self.voice.say(f"Nothing to submit: {self.store.folder} already holds these fits.")
+            return
+        folder = self.store.folder.resolve()
+        tasks = [ShardTask(self.study.source, loaded_plugins(), folder, shard) for shard in shards]
+        array = slurm.submit(tasks, settings, self.study.source.name, folder / "slurm")
+        self.voice.say(f"Submitted {len(tasks)} shards as Slurm job {array}. Their logs go to {folder / 'slurm'}.")
+
+
+class ShardTask(NamedTuple):
+    """What a Slurm job calls. It checks the study again, against the code that is installed by then."""
+
+    source: Source
+    plugins: tuple[PluginFile, ...]
+    folder: Path
+    shard: Shard
+
+    def __call__(self) -> None:
+        run_plugins(self.plugins)
+        Job(build_study(self.source), self.folder, self.shard, Voice(True)).compute()
+
+    def checkpoint(self) -> Any:
+        """submitit requeues a task that has this method. The folder holds all the state there is."""
+        return slurm.again(self)
