@@ -49,7 +49,8 @@ class Index:
         used = self.converged & (self.fits["admissible"] == 1) if admissible else self.converged
         if common:
             sample = condition * (int(self.replication.max()) + 1) + self.replication
-            used = used & (np.bincount(sample, weights=used)[sample] == len(methods))
+            present = (np.bincount(cell, minlength=count) > 0).reshape(-1, len(methods)).sum(axis=1)
+            used = used & (np.bincount(sample, weights=used)[sample] == present[condition])
         fits_of = _positions(cell, count)
         rows_of = _positions(cell.astype(np.min_scalar_type(count))[self.fit_of_row], count)
         for start in range(0, count, len(methods)):

@@ -49,6 +49,7 @@ def plot_observed(fit: Fit, variables: Names = None, group: str | None = None, c
 
     def draw(axes: Axes, rows: pd.DataFrame) -> None:
         _points(axes, rows["predicted"], rows["observed"], colour)
+        axes.locator_params(axis="x", nbins=5)
         axes.axline((rows["predicted"].mean(),) * 2, slope=1, color=style.GREY, linewidth=0.8)
 
     return _each(fit, predictions(fit), variables, group, draw, lambda _: "Predicted", "Observed")
@@ -89,9 +90,9 @@ def plot_residual_correlations(fit: Fit, group: str | None = None) -> Figure:
     if below.empty:
         raise NotAvailable("Residual correlations need two variables.")
     rows, columns = below.shape
-    side = min(0.55, 7.5 / columns)
+    side = min(0.45, 7.5 / columns)
     figure = Figure(figsize=(max(5, 2.2 + side * columns), max(2.6, 1.2 + side * rows)), layout="constrained")
-    limit = max(0.1, np.nanmax(np.abs(below.to_numpy())))
+    limit = max(0.2, np.nanmax(np.abs(below.to_numpy())))
     numbers = (lambda value: f"{round(value, 2) + 0.0:.2f}".replace("0.", ".")) if columns <= 20 else None
     style.heat_map(figure, below, numbers, "Sample − fitted", "RdBu_r", (-limit, limit))
     return figure

@@ -14,7 +14,7 @@ from simstudy.methods.base import Fit
 
 ROW, HEIGHT, GAP = 0.62, 0.42, 1.9
 MAX_VARIABLES = 120
-_ALONG = np.linspace(0, 1, 41)[:, None]
+_ALONG = np.linspace(0, 1, 81)[:, None]
 
 
 class Edge(NamedTuple):
@@ -38,7 +38,7 @@ def plot_diagram(fit: Fit, group: str | None = None, standardized: bool = False,
     width = max(0.8, 0.3 + 0.085 * max(map(len, names)))
     places = _layout(names, [edge for edge in edges if edge.directed], width + GAP)
     curves = [(edge, _bend(edge, edges, places, width)) for edge in edges]
-    points = np.vstack([*places.values(), *(_curve(edge, bend, places) for edge, bend in curves)])
+    points = np.vstack([*places.values(), *(_curve(edge, bend, places, width) for edge, bend in curves)])
     low, high = points.min(axis=0) - [width / 2 + 0.3, 0.4], points.max(axis=0) + np.array([width / 2 + 0.3, 0.4])
     figure = Figure(figsize=tuple(high - low))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(low[0], high[0]), ylim=(low[1], high[1]))
@@ -47,15 +47,16 @@ def plot_diagram(fit: Fit, group: str | None = None, standardized: bool = False,
         name: _node(axes, name, places[name], width, name in fit.model.latent, variances.get(name)) for name in names
     }
     for edge, bend in curves:
+        start, end = _ends(edge, places, width)
         arrow = FancyArrowPatch(
-            tuple(places[edge.source]), tuple(places[edge.target]), patchA=shapes[edge.source],
+            tuple(start), tuple(end), patchA=shapes[edge.source],
             patchB=shapes[edge.target], connectionstyle=f"arc3,rad={bend}", mutation_scale=10, shrinkA=0, shrinkB=0,
             arrowstyle="-|>" if edge.directed else "<|-|>", linestyle="-" if edge.free else "--",
             color="#d4d4d4" if edge.faint else colour if edge.directed else style.GREY,
             linewidth=0.6 if edge.faint else 1, zorder=0 if edge.faint else 1,
         )  # fmt: skip
         axes.add_patch(arrow)
-    _label(axes, [(edge, _curve(edge, bend, places)) for edge, bend in curves if not edge.faint], places, width)
+    _label(axes, [(edge, _curve(edge, bend, places, width)) for edge, bend in curves if not edge.faint], places, width)
     return figure
 
 
@@ -106,9 +107,21 @@ def _height_of_parent(edges: list[Edge], places: dict[str, np.ndarray]) -> float
     return next((float(places[edge.source][1]) for edge in edges if edge.source in places), 0.0)
 
 
-def _curve(edge: Edge, bend: float, places: dict[str, np.ndarray]) -> np.ndarray:
-    """Points along Matplotlib's arc3, a quadratic Bézier curve."""
+def _ends(edge: Edge, places: dict[str, np.ndarray], width: float) -> tuple[np.ndarray, np.ndarray]:
+    """Lines meet a variable at its side, where they cannot cut the corner of its neighbour, and fan out along it."""
     start, end = places[edge.source], places[edge.target]
+    run, rise = end - start
+    side, lift = width / 2 - 0.02, 0.14 * np.tanh(rise / 3)
+    if run == 0:
+        side *= -1 if start[0] == 0 else 1
+        return start + np.array([side, 0]), end + np.array([side, 0])
+    inset = np.array([np.sign(run) * side, lift])
+    return start + inset, end - inset
+
+
+def _curve(edge: Edge, bend: float, places: dict[str, np.ndarray], width: float) -> np.ndarray:
+    """Points along Matplotlib's arc3, a quadratic Bézier curve."""
+    start, end = _ends(edge, places, width)
     control = (start + end) / 2 + bend * np.array([end[1] - start[1], start[0] - end[0]])
     return (1 - _ALONG) ** 2 * start + 2 * _ALONG * (1 - _ALONG) * control + _ALONG**2 * end
 
@@ -119,13 +132,13 @@ def _bend(edge: Edge, edges: list[Edge], places: dict[str, np.ndarray], width: f
     if start[0] == end[0]:
         outward = np.sign(end[1] - start[1]) * (-1 if start[0] == 0 else 1)
         span = abs(end[1] - start[1])
-        return float(outward * 2 * (width / 2 + 0.3 + 0.15 * min(span, 8)) / span)
+        return float(outward * 2 * (0.2 + 0.25 * min(span, 8)) / span)
     others = np.array([place for name, place in places.items() if name not in edge[:2]]).reshape(-1, 2)
     shares_ends = any(other is not edge and {*other[:2]} == {*edge[:2]} for other in edges)
     straight = edge.directed and not (shares_ends and start[0] > end[0])
     bends = [0.0] * straight + [sign * size for size in (0.15, 0.25, 0.35, 0.5) for sign in (1, -1)]
     box = np.array([width, HEIGHT]) / 2 + 0.05
-    return min(bends, key=lambda bend: _within(_curve(edge, bend, places), others, box).sum())
+    return min(bends, key=lambda bend: _within(_curve(edge, bend, places, width), others, box).sum())
 
 
 def _within(points: np.ndarray, centres: np.ndarray, box: np.ndarray) -> np.ndarray:
@@ -152,10 +165,12 @@ def _label(axes: Axes, curves: list[tuple[Edge, np.ndarray]], places: dict[str, 
     nodes, taken = np.array(list(places.values())), np.zeros((0, 2))
     lines = np.vstack([np.zeros((0, 2)), *(points for _, points in curves)])
     for edge, points in curves:
-        box = np.array([0.22, 0.1])
+        box = np.array([0.23, 0.11])
         crossing = _within(points, lines, box) - _within(points, points, box)
         blocked = _within(points, nodes, box + np.array([width / 2 + 0.12, HEIGHT / 2]))
-        cost = 1000 * blocked + 100 * _within(points, taken, 1.8 * box) + crossing + 4 * np.abs(_ALONG[:, 0] - 0.55)
+        cost = (
+            10_000 * blocked + 1000 * _within(points, taken, 1.8 * box) + 2 * crossing + 4 * np.abs(_ALONG[:, 0] - 0.55)
+        )
         x, y = best = points[cost.argmin()]
         taken = np.vstack([taken, best])
         background = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}

@@ -18,7 +18,7 @@ _INTEREST = ("loading", "cross_loading", "regression", "defined")
 _CRITERIA = {"bic": "BIC", "aic": "AIC", "ebic": "EBIC", "cv": "Held-out deviance", "waic": "WAIC", "looic": "LOOIC"}
 
 
-def interesting(fit: Fit, selectors: Selectors, limit: int) -> tuple[list[int], int]:
+def interesting(fit: Fit, selectors: Selectors, limit: int, *others: Fit) -> tuple[list[int], int]:
     """The positions of the free parameters to draw, and how many candidates there were.
 
     By default they are the penalized ones, or else the paths, and the largest when there are more than `limit`.
@@ -34,7 +34,8 @@ def interesting(fit: Fit, selectors: Selectors, limit: int) -> tuple[list[int], 
         found = found or free
     if not found:
         raise NotAvailable("There are no estimates of free parameters.")
-    size = np.abs(fit.columns.get("standardized", fit.columns["estimate"]))
+    alike = [fit, *(other for other in others if other.parameters == parameters)]
+    size = np.fmax.reduce([np.abs(f.columns.get("standardized", f.columns["estimate"])) for f in alike])
     return sorted(sorted(found, key=lambda j: -np.nan_to_num(size[j]))[:limit]), len(found)
 
 
@@ -44,7 +45,7 @@ def plot_estimates(fits: Mapping[str, Fit], parameters: Selectors = None) -> Fig
     if not usable:
         raise NotAvailable("No fit converged.")
     first = max(usable.values(), key=lambda fit: sum(p.penalized for p in fit.parameters))
-    positions, total = interesting(first, parameters, 40 if len(usable) < 5 else 16)
+    positions, total = interesting(first, parameters, 40 if len(usable) < 5 else 12, *usable.values())
     keys, styles = [first.parameters[j].key for j in positions], style.method_styles(fits)
     figure, (axes,) = style.panels(1, height=len(keys) * (0.16 + 0.075 * len(usable)))
     for rank, (label, fit) in enumerate(usable.items()):
@@ -79,8 +80,10 @@ def plot_path(
     criterion = _criterion(fit, path)
     figure = Figure(figsize=(style.WIDTH, 4), layout="constrained")
     grid = figure.subplots(1, 2, width_ratios=[3, 2]) if criterion else [figure.subplots()]
+    setting = getattr(fit.method, "swept", x)
+    chosen = fit.diagnostics.get(x, getattr(fit.method, setting, None))
     for axes in grid:
-        _tuning_axis(axes, path.index.to_numpy(), x, fit.diagnostics.get(x))
+        _tuning_axis(axes, path.index.to_numpy(), "λ" if x == "lambda" else f"The prior's {setting}", chosen)
     _trajectories(grid[0], lines, colour)
     grid[0].set_ylabel("Estimate" if relative_to is None else f"Estimate / that of {relative_to.method.name}")
     if criterion:
@@ -97,7 +100,7 @@ def _criterion(fit: Fit, path: pd.DataFrame) -> str | None:
     return next((name for name in names if name in _CRITERIA and name in path and path[name].notna().any()), None)
 
 
-def _tuning_axis(axes: Axes, values: np.ndarray, name: str, chosen: float | None) -> None:
+def _tuning_axis(axes: Axes, values: np.ndarray, label: str, chosen: float | None) -> None:
     smallest = values[values > 0].min()
     if values.max() / smallest > 30 and values.min() > 0:
         axes.set_xscale("log")
@@ -105,7 +108,7 @@ def _tuning_axis(axes: Axes, values: np.ndarray, name: str, chosen: float | None
     elif values.max() / smallest > 100:
         axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axes.set_xlabel("λ" if name == "lambda" else "Scale of the prior")
+    axes.set_xlabel(label)
     style.tidy(axes)
     if chosen is not None:
         axes.axvline(chosen, color="black", linewidth=0.8, linestyle="--")

@@ -18,7 +18,7 @@ _DIAGRAM = (
     "Path diagram, with estimates on the arrows and variances or residual variances under the names. A dashed path is "
     "fixed, a pale one is penalized and within ±0.1 on the standardized scale, and one that is exactly 0 is left out."
 )
-_PATH = "Estimates along the path. A dashed vertical line marks the value chosen; a gap is a fit that failed."
+_PATH = "Estimates along the path. A dashed vertical line marks the value reported; a gap is a fit that failed."
 _POSTERIOR = {
     "priors": ("Prior densities (lines) and posteriors (shaded).", posterior_plots.plot_priors),
     "violins": ("Posteriors, with their medians and central 95%.", posterior_plots.plot_violins),
@@ -30,7 +30,7 @@ _POSTERIOR = {
 _CASES = {
     "predictions": (
         "The data (points) and their expected values, with 90% bands for the expected value (dark) and for a new "
-        "measurement (pale). A factor score uses the case's own data, so these are no out-of-sample predictions.",
+        "measurement (pale). A factor score uses the case's own data, so these are not out-of-sample predictions.",
         check_plots.plot_predictions,
     ),
     "observed": (
@@ -58,11 +58,11 @@ def write_fit_report(fits: Mapping[str, Fit], folder: str | Path) -> Path:
             page.add("code", text, title="Syntax", open=True)
         if len(fits) > 1:
             page.add("section", "Side by side")
-            page.add("markup", comparison_html(fits))
+            page.add("markup", comparison_html(fits), title="Estimates", open=True)
             page.figure("estimates", "Estimates, with each method's intervals where it has any.", plot_estimates, fits)
         for number, (label, fit) in enumerate(fits.items(), start=1):
             page.add("section", label)
-            _method(page, fit, str(number), styles[label]["color"], label in checked)
+            _method(page, fit, str(number), styles[label]["color"], label in checked, len(fits) == 1)
         return page.write()
 
 
@@ -71,11 +71,11 @@ def _model_text(fit: Fit) -> str:
     return analysis.model.strip() + (f"\n\n# Penalized: {', '.join(analysis.penalize)}" if analysis.penalize else "")
 
 
-def _method(page: Page, fit: Fit, prefix: str, colour: str, with_cases: bool) -> None:
+def _method(page: Page, fit: Fit, prefix: str, colour: str, with_cases: bool, alone: bool) -> None:
     """A fit that failed keeps its path and its traces, which show why."""
     if fit.status != "ok" or not fit.admissible:
         page.add("warnings", [fit.message or f"The fit's status is {fit.status}."])
-    page.add("markup", summary_html(fit))
+    page.add("markup", summary_html(fit), title="Summary", open=alone or len(fit.parameters) <= 30)
     if fit.path is not None:
         page.figure(f"{prefix}-path", _PATH, plot_path, fit, colour=colour)
     if fit.draws is not None:

@@ -1,5 +1,7 @@
 """Figures that look inside one condition: selection heat maps and zip plots."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -38,8 +40,8 @@ def plot_selection(results: Results, where: Where = None, rule: str | None = Non
     kept = np.sort(np.argsort(-interest, kind="stable")[:MAX_COLUMNS])
     labels = [f"{names[j]} ({'?' if np.isnan(truths[names[j]]) else format(truths[names[j]], '.2g')})" for j in kept]
     figure = _heat_map(pd.DataFrame(100 * table[:, kept], list(rates), labels), int((interest[kept] == 2).sum()))
-    shown = f" ({len(kept)} of {len(names)} parameters)" if len(kept) < len(names) else ""
-    figure.suptitle(style.plain(_words(results, cells[0]) + shown, 60), fontsize=10)
+    shown = f"\n{len(kept)} of {len(names)} parameters" if len(kept) < len(names) else ""
+    figure.suptitle(_words(results, cells[0], int(11 * figure.get_figwidth())) + shown, fontsize=10)
     style.axis_labels(figure, "Parameter (true value)")
     return figure
 
@@ -57,8 +59,9 @@ def plot_zip(results: Results, parameter: str, where: Where = None, **options: b
     figure, grid = style.panels(len(found), 5, 2.6, sharex=True, sharey=True)
     for axes, (cell, j) in zip(grid, found, strict=True):
         _zip(axes, cell, j, style.method_styles(results.methods)[cell.method]["color"])
-        axes.axhline(100 * nominal_level(results, cell.method), color="black", linewidth=0.7, linestyle=":")
-    figure.suptitle(style.plain(f"{parameter}; {_words(results, cells[0])}", 85), fontsize=10)
+        if level := nominal_level(results, cell.method):
+            axes.axhline(100 * level, color="black", linewidth=0.7, linestyle=":")
+    figure.suptitle(f"{style.plain(parameter)}\n{_words(results, cells[0], 85)}", fontsize=10)
     style.axis_labels(figure, "Interval", "Centile of |error| / half-width")
     return figure
 
@@ -74,8 +77,10 @@ def condition_cells(results: Results, where: Where, **options: bool) -> list[Cel
     raise InputError(f"The study has no stored fits with {condition_text(where or {})}.")
 
 
-def _words(results: Results, cell: Cell) -> str:
-    return condition_text({name: cell.condition[name] for name in results.varying})
+def _words(results: Results, cell: Cell, width: int) -> str:
+    """The condition, broken only between factors where it can be."""
+    text = style.plain(condition_text({name: cell.condition[name] for name in results.varying}))
+    return textwrap.fill(text.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}"), width)
 
 
 def _heat_map(table: pd.DataFrame, real: int) -> Figure:

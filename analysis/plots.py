@@ -46,7 +46,9 @@ def plot_measure(
     ideal = 0 if view.versus else ideal_value(results, measure)
     for axes, block in parts:
         for method, line in block.sort_values(x).groupby("method", observed=True):
-            places = levels.get_indexer(line[x]) + 0.6 * ((shown.index(method) + 0.5) / len(shown) - 0.5)
+            places = levels.get_indexer(line[x]) + min(0.04, 0.32 / len(shown)) * (
+                shown.index(method) - (len(shown) - 1) / 2
+            )
             margin = line["upper"] - line["value"] if view.versus else 1.96 * line["mcse"]
             axes.errorbar(places, line["value"], margin, linewidth=1, markersize=4, **styles[method])
         if ideal is not None:
@@ -116,12 +118,14 @@ def ideal_value(results: Results, measure: str) -> float | None:
     """Where a perfect method would be. Coverage has no one such value if the methods' levels differ."""
     if measure != "coverage":
         return find_measure(measure).ideal
-    levels = {nominal_level(results, method) for method in results.methods}
+    levels = {nominal_level(results, method) for method in results.methods} - {None}
     return levels.pop() if len(levels) == 1 else None
 
 
-def nominal_level(results: Results, method: str) -> float:
-    return results.design.get("methods", {}).get(method, {}).get("settings", {}).get("level", 0.95)
+def nominal_level(results: Results, method: str) -> float | None:
+    """None where the level follows a factor, or the method does not state one."""
+    level = results.design.get("methods", {}).get(method, {}).get("settings", {}).get("level")
+    return level if isinstance(level, float) else None
 
 
 def check_factor(results: Results, name: str) -> None:

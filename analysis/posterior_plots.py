@@ -83,7 +83,7 @@ def plot_priors(fit: Fit, parameters: Selectors = None, colour: str = style.FIRS
         # Show the prior's middle too, as far as the posterior stays visible beside it.
         reach = np.clip(np.nanquantile(prior[key], [0.1, 0.9]), low - 2 * (high - low), high + 2 * (high - low))
         low, high = min(low, reach[0], 0), max(high, reach[1], 0)
-        edges = np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), 61)
+        edges = np.linspace(low - 0.05 * (high - low), high + 0.05 * (high - low), 46)
         axes.stairs(_density(draws[key], edges), edges, fill=True, color=colour, alpha=0.5)
         axes.plot((edges[1:] + edges[:-1]) / 2, _density(prior[key], edges), color="black", linewidth=1)
         style.panel_title(axes, key)

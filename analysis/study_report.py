@@ -28,7 +28,7 @@ TABLES = {
     "Generalization, convergence and time": ("discrepancy", "convergence", "admissibility", "seconds"),
 }
 PLOTTED = ("directed_bias", "rmse", "coverage", "tpr", "fpr", "mcc", "discrepancy")
-OPEN_ROWS = 80  # a longer table starts folded
+OPEN_ROWS = 80  # a longer table, but for the main one, starts folded
 HEAT_MAPS = 4
 
 
@@ -55,7 +55,8 @@ def write_report(
         for title, shown in views.items():
             if len(rows[title]):
                 table = build_table(results, shown, rows[title], with_caveats=False)
-                page.add("table", table, title=title, open=sum(map(len, table.sections.values())) <= OPEN_ROWS)
+                short = sum(map(len, table.sections.values())) <= OPEN_ROWS
+                page.add("table", table, title=title, open=short or shown == view)
         rule, fits = next(iter(chosen(rules, ())), None), {"common": common, "admissible": admissible}
         _across_conditions(page, results, rule, versus, fits)
         _within_conditions(page, results, rule, fits)
@@ -139,7 +140,7 @@ def _within_conditions(page: Page, results: Results, rule: str | None, fits: dic
     places = np.unique(np.linspace(0, len(conditions) - 1, HEAT_MAPS).round().astype(int))
     shown = conditions.iloc[places].to_dict("records")
     page.add("section", "Selection and coverage of single parameters")
-    page.add("text", f"Shown for {len(shown)} of {len(conditions)}: plot_selection and plot_zip draw any condition.")
+    page.add("text", "These show a few of the conditions. In Python, plot_selection and plot_zip draw any of them.")
     for number, where in enumerate(shown, start=1):
         caption = "Percentage of fits that select each parameter. Real effects are left of the black line."
         page.figure(f"selection-{number}", caption, plot_selection, results, where, rule, **fits)
@@ -161,7 +162,7 @@ def _examples(results: Results, where: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _record(page: Page, results: Results) -> None:
-    kept = {"config": "The study file, resolved", "versions": "Software versions"}
+    kept = {"config": "The study file", "versions": "Software versions"}
     if present := [key for key in kept if key in results.design]:
         page.add("section", "Record")
         for key in present:

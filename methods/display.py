@@ -40,7 +40,7 @@ MEASURES = {
     "ess_tail": ("Smallest tail ESS", ".0f"),
     "divergences": ("Divergent draws", ".0f"),
 }
-LEGEND = "* penalized or shrunk. A bare 0 is exactly zero."
+MAX_COLUMNS = 6  # more methods than this are compared in several tables
 
 
 class Block(NamedTuple):
@@ -101,7 +101,7 @@ def _summary(fit: "Fit") -> tuple[list[str], list[Block], list[str]]:
     if not (columns := _columns(fit)):
         return opening, blocks, []
     cells = {p: [texts[j] for texts in columns.values()] for j, p in enumerate(fit.parameters)}
-    closing = [LEGEND] if any(p.penalized for p in fit.parameters) else []
+    closing = _legend([fit])
     if "Lower" in columns and (level := getattr(fit.method, "level", None)):
         closing.append(f"Lower and Upper are the limits of the {100 * level:g}% interval.")
     return opening, [*blocks, Block(["", *columns], _parameter_rows(cells))], closing
@@ -116,6 +116,8 @@ def _facts(fit: "Fit") -> dict[str, str]:
     if len(fit.model.groups) > 1:
         facts |= {f"Cases in {name}": str(n) for name, n in zip(fit.model.groups, fit.sample.counts, strict=True)}
     values = {name: fit.measures.get(name, math.nan) for name in MEASURES}
+    if "p_positive" in fit.columns:  # it counts every shrunk parameter as free, and would reject good models
+        values["pvalue"] = math.nan
     return facts | {MEASURES[name][0]: format(v, MEASURES[name][1]) for name, v in values.items() if not math.isnan(v)}
 
 
@@ -173,8 +175,21 @@ def _comparison(fits: Mapping[str, "Fit"]) -> tuple[list[str], list[Block], list
     measured = [words for words, _ in MEASURES.values()]
     names = [*dict.fromkeys(words for found in facts for words in found if words not in measured), *measured]
     rows = [[words, *(found.get(words, "") for found in facts)] for words in names]
-    block = Block(["", *fits], [*_parameter_rows(cells), ["Fit"], *(row for row in rows if any(row[1:]))])
-    return [], [block], [LEGEND, *(f"{label}: {fit.message}" for label, fit in fits.items() if fit.message)]
+    rows = [["", *fits], *_parameter_rows(cells), ["Fit"], *(row for row in rows if any(row[1:]))]
+    size = math.ceil(len(fits) / math.ceil(len(fits) / MAX_COLUMNS))
+    parts = [[row[:1] + row[start : start + size] for row in rows] for start in range(1, len(fits) + 1, size)]
+    messages = [f"{label}: {fit.message}" for label, fit in fits.items() if fit.message]
+    return [], [Block(part[0], part[1:]) for part in parts], [*_legend(list(fits.values())), *messages]
+
+
+def _legend(fits: Sequence["Fit"]) -> list[str]:
+    lines = {
+        "* penalized or shrunk. A bare 0 is exactly zero.": any(p.penalized for f in fits for p in f.parameters),
+        "Measures of fit are taken at these estimates. The chi-square is a test only under ML.": any(
+            fit.method.name != "ml" and "chisq" in fit.measures for fit in fits
+        ),
+    }
+    return [line for line, applies in lines.items() if applies]
 
 
 def _text(opening: list[str], blocks: list[Block], closing: list[str]) -> str:

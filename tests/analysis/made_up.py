@@ -32,7 +32,8 @@ def study(*cells, rules=None, **extra):
     methods = list(fits["method"].unique())
     fits["method"] = pd.Categorical(fits["method"], categories=methods)
     factors = tuple(fits.columns[: list(fits.columns).index("method")])
-    design = {"name": "made up", "methods": {m: {"rule": (rules or {}).get(m, "nonzero")} for m in methods}}
+    described = {m: {"rule": (rules or {}).get(m, "nonzero"), "settings": {"level": 0.95}} for m in methods}
+    design = {"name": "made up", "methods": described}
     return Results(fits=fits, estimates=estimates, factors=factors, design=design, **extra)
 
 
