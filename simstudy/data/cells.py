@@ -16,6 +16,7 @@ from simstudy.sem.validation import InputError, listing, suggest
 _MISSING = frozenset({"", ".", "na", "nan", "n/a", "#n/a", "<na>", "null", "#null!"})
 _NUMBER = re.compile(r"[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_NUMERIC = (int, float, Decimal, np.integer, np.floating, np.bool_)
 _MARKS = {"point": ".", "comma": ","}
 _USUAL_CODES = (-9, -99, -999, -9999, -99999, 99, 999, 9999, 99999)
 
@@ -99,13 +100,10 @@ def _convert(frame: pd.DataFrame, reading: Reading, delimiter: str | None) -> np
     return np.array([*converted, math.nan])[codes].reshape(frame.shape)
 
 
-_NUMERIC = (int, float, Decimal, np.integer, np.floating, np.bool_)
-
-
 def _decimal_doubt(texts: Iterable[str], reading: Reading, delimiter: str | None) -> tuple[str, str] | None:
     """A cell whose point or comma may not be the decimal mark, and what to say of it."""
     marked = {name: [text for text in texts if mark in text] for name, mark in _MARKS.items()}
-    decimal = reading.decimal or max(marked, key=lambda name: len(marked[name]))
+    decimal = reading.decimal or ("comma" if len(marked["comma"]) > len(marked["point"]) else "point")
     other = "comma" if decimal == "point" else "point"
     if marked[other]:
         return marked[other][0], f", but the decimal mark is a {decimal}. Use one mark, and no thousands separators."

@@ -102,7 +102,7 @@ class Identification:
         """Pairs of free rows, in both orders, that are equal or whose difference is penalized."""
         linear, size = self.model.map, len(self.plain) // len(self.model.groups)
         differenced, alike = set(linear.differenced), defaultdict(list)
-        for r in np.flatnonzero(np.isnan(self.fixed)):
+        for r in np.flatnonzero(np.isnan(self.fixed)).tolist():
             first = r % size if r in differenced else r
             used = np.flatnonzero(linear.basis[first])
             alike[linear.offset[first], *used, *linear.basis[first, used]].append(r)

@@ -59,18 +59,18 @@ def _changes(
     structure: Structure, freed: Mapping[Entry, bool], conditioned: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Columns u and v such that a parameter changes Σ by uvᵀ + vuᵀ."""
-    exogenous = structure.stated.any(axis=0) & ~structure.stated.any(axis=1) & ~conditioned
+    exogenous = structure.exogenous & ~conditioned
     paths, covariances = structure.paths != 0, (structure.residuals != 0) | np.outer(exogenous, exogenous)
     for entry, free in freed.items():
         if entry.op != "~1":
-            target, source = map(structure.names.index, entry.ends)
+            a, b = map(structure.names.index, entry.ends)
             if entry.op == "~~":
-                covariances[target, source] = covariances[source, target] = free
+                covariances[a, b] = covariances[b, a] = free
             else:
-                paths[target, source] = free
+                paths[a, b] = free
     target, source = np.nonzero(paths)
     one, other = np.nonzero(np.triu(covariances) & ~np.outer(conditioned, conditioned))
     if (count := len(target) + len(one)) > MAX_PARAMETERS:
         raise InputError(f"The population has {count:,} parameters, and the limit with an RMSEA is {MAX_PARAMETERS:,}.")
     effects = structure.effects
-    return effects[:, [*target, *one]], np.hstack([structure.covariance[:, source], effects[:, other]])
+    return effects[:, np.append(target, one)], np.hstack([structure.covariance[:, source], effects[:, other]])

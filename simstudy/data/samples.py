@@ -31,9 +31,7 @@ def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
         data = pd.concat([matrix.assign(**{str(analysis.group): group}) for group, matrix in data.items()])
     frame = _as_frame(data, [*names, *filter(None, [analysis.group])], reading)
     values = numbers(frame, names, reading)
-    groups, membership = ("",), None
-    if analysis.group is not None:
-        groups, membership = group_labels(frame, analysis.group, reading)
+    groups, membership = (("",), None) if analysis.group is None else group_labels(frame, analysis.group, reading)
     if reading.sample_nobs:
         return from_covariances(analysis, frame, values, groups, membership, reading)
     if looks_like_covariances(frame, names):

@@ -34,10 +34,13 @@ class Structure:
         return np.sqrt(np.maximum(np.diag(self.covariance), 0))
 
     @property
+    def exogenous(self) -> np.ndarray:
+        """The variables that explain others, and that nothing explains."""
+        return np.logical_and(self.stated.any(axis=0), ~self.stated.any(axis=1))
+
+    @property
     def predictors(self) -> tuple[str, ...]:
-        """The observed variables that explain others, and that nothing explains."""
-        exogenous = self.stated.any(axis=0) & ~self.stated.any(axis=1)
-        return tuple(self.names[v] for v in np.flatnonzero(exogenous[: self.observed]))
+        return tuple(self.names[v] for v in np.flatnonzero(self.exogenous[: self.observed]))
 
     def transformed(self, matrix: np.ndarray, shift: np.ndarray | None = None) -> "Structure":
         """The same population, for the variables `matrix @ v + shift`."""

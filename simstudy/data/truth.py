@@ -20,14 +20,13 @@ def true_values(populations: Sequence[Structure], model: Model) -> Truth:
     sd = np.array([group.sd for group in groups])
     plain = _without_rounding_error(_row_values(groups, np.array(undefined), model), model.units(sd))
     identification = Identification(model, plain)
-    _orient(identification, model)
     if model.meanstructure:
         plain = plain.copy()
         plain[identification.is_intercept] = identification.intercepts(np.array([group.paths for group in groups]))
     scale = identification.scale
     rows = np.where(plain == 0, 0.0, plain * model.units(scale)[: len(plain)])
     size = np.abs(np.nan_to_num(scale, nan=1.0))
-    linear = _without_rounding_error(_with_differences(rows, model), model.units(sd * size))
+    linear = _aligned(_without_rounding_error(_with_differences(rows, model), model.units(sd * size)), model)
     residual_sd = np.sqrt(np.abs([np.diag(group.residuals) for group in groups]))
     with np.errstate(all="ignore"):
         standardized = np.where(linear == 0, 0.0, linear / model.units(sd * size, residual_sd * size))
@@ -55,14 +54,13 @@ def _with_differences(rows: np.ndarray, model: Model) -> np.ndarray:
     return np.concatenate([rows, rows[later] - rows[later % (len(rows) // len(model.groups))]])
 
 
-def _orient(identification: Identification, model: Model) -> None:
-    """Negate the scale of the factors that a fit would turn around."""
+def _aligned(linear: np.ndarray, model: Model) -> np.ndarray:
+    """Turn factors around as a fit would. True values need not obey the model's constraints, so θ cannot hold them."""
     for flip in model.flips:
-        rows = identification.plain * model.units(identification.scale)[: len(model.rows)]
-        theta = np.nan_to_num(_with_differences(rows, model)[model.map.owners])
+        theta = np.nan_to_num(linear[model.map.owners])
         if (signs.align(theta, [flip]) != theta).any():
-            for group, name in flip.factors:
-                identification.scale[group, len(model.observed) + model.latent.index(name)] *= -1
+            linear = np.where(model.map.basis[:, flip.signs < 0].any(axis=1), -linear, linear)
+    return linear
 
 
 def _by_name(linear: np.ndarray, model: Model) -> dict[tuple[str, str], float]:

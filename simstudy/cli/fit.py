@@ -1,0 +1,101 @@
+"""`simstudy fit`: one model and one data file, with one method or several."""
+
+import sys
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from simstudy.cli.common import Plugins
+from simstudy.sem.validation import InputError
+
+if TYPE_CHECKING:
+    from simstudy.methods.base import Fit
+
+
+def fit(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL_FILE", help="The model, in lavaan syntax.")],
+    data_file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DATA_FILE",
+            help="CSV, TSV, Excel, Parquet, SPSS or Stata. With sample_nobs=N, a covariance matrix.",
+        ),
+    ],
+    settings: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[KEY=VALUE]...",
+            help="Model options (std_lv=true, group=school), reading options (missing_values=-999), "
+            "and methods' settings (se=robust, or lasso.criterion=aic for one method).",
+        ),
+    ] = None,
+    method: Annotated[list[str] | None, typer.Option(help="By default ml. Repeat it to compare methods.")] = None,
+    penalize: Annotated[
+        list[str] | None, typer.Option(metavar="SELECTOR", help="Such as cross_loadings or 'f~x*'. Repeatable.")
+    ] = None,
+    plugin: Plugins = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the tables and a report here.")] = None,
+) -> None:
+    """Fit a model to a data file, and print the estimates. Exits with 1 if a fit is not ok."""
+    from simstudy.api import fit_each
+    from simstudy.data.files import read_text
+    from simstudy.data.reading import DataWarning
+    from simstudy.methods.display import comparison_text, summary_text
+    from simstudy.study.loader import parse_settings
+    from simstudy.study.plugins import load_plugins
+
+    load_plugins(plugin or ())
+    options = parse_settings(settings or ())
+    if penalize and "penalize" in options:
+        raise InputError("Give either --penalize or penalize=..., not both.")
+    options = {"penalize": penalize or ()} | options
+    model = read_text(model_file)
+    if out is not None and out.exists() and not out.is_dir():
+        raise InputError(f"--out needs a folder, and {out} is a file.")
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", DataWarning)
+        warnings.showwarning = _show_warning
+        fits = fit_each(model, data_file, method or ["ml"], options)
+    print(comparison_text(fits) if len(fits) > 1 else summary_text(*fits.values()))
+    if out is not None:
+        _write(fits, out)
+    if any(fitted.status != "ok" for fitted in fits.values()):
+        raise typer.Exit(1)
+
+
+def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
+    from simstudy.methods.display import printable
+
+    print("Warning:", printable(str(message)), file=sys.stderr)
+
+
+def _write(fits: Mapping[str, "Fit"], folder: Path) -> None:
+    import pandas as pd
+    import yaml
+
+    from simstudy.analysis.export import write_csv
+    from simstudy.analysis.fit_report import write_fit_report
+    from simstudy.api import as_population
+
+    folder.mkdir(parents=True, exist_ok=True)
+    estimates = pd.concat({name: fitted.estimates for name, fitted in fits.items()}, names=["method"])
+    write_csv(estimates.reset_index("method"), folder / "estimates.csv")
+    outcomes = [
+        {"method": name, "status": fitted.status, "admissible": fitted.admissible, "message": fitted.message}
+        | dict(fitted.measures)
+        for name, fitted in fits.items()
+    ]
+    write_csv(pd.DataFrame(outcomes), folder / "fits.csv")
+    written = ["estimates.csv", "fits.csv"]
+    first, population = next(iter(fits.values())), folder / "population.yaml"
+    population.unlink(missing_ok=True)  # an earlier fit's must not pass for this one's
+    if first.status == "ok" and first.admissible and first.theta is not None:
+        block = as_population(first)
+        model = "".join(f"    {line}\n" for line in block.pop("model").splitlines())
+        rest = "".join(f"  {key}: {yaml.safe_dump(value, default_flow_style=True)}" for key, value in block.items())
+        population.write_text(f"population:\n  model: |\n{model}{rest}", encoding="utf-8")
+        written.append(population.name)
+    print(f"\nWrote {', '.join(written)} and {write_fit_report(fits, folder).name} in {folder}")
