@@ -32,6 +32,7 @@ def new(
 
 def list_all(plugin: Plugins = None) -> None:
     """Show the shipped studies, the population families and the methods."""
+    from simstudy.data.files import read_text
     from simstudy.data.registry import population_names
     from simstudy.methods.registry import method_class, method_names
     from simstudy.study.loader import read_yaml, shipped
@@ -40,7 +41,7 @@ def list_all(plugin: Plugins = None) -> None:
 
     load_plugins(plugin or ())
     studies = {name: read_yaml(path).get("description", "") for name, path in shipped("study").items()}
-    comments = {name: path.read_text(encoding="utf-8").splitlines()[0] for name, path in shipped("population").items()}
+    comments = {name: read_text(path).splitlines()[0] for name, path in shipped("population").items()}
     families = {name: comments.get(name, "from a plugin").removeprefix("# ") for name in population_names()}
     methods = {name: method_class(name).formula for name in method_names()}
     methods |= {name: describe(read_yaml(path)) for name, path in shipped("method").items() if name not in methods}

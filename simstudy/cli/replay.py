@@ -1,5 +1,6 @@
 """`simstudy replay`."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,9 +26,7 @@ def replay(
     plugin: Plugins = None,
 ) -> None:
     """Rebuild one sample and fit it again, with its full path or draws. A method's exception is not caught."""
-    import re
-
-    from simstudy.cli.fit import write_fit
+    from simstudy.analysis.export import write_csv
     from simstudy.study.loader import parse_settings
     from simstudy.study.replay import Replay
 
@@ -36,12 +35,19 @@ def replay(
     again = Replay.find(folder, parse_settings(words), replication, method, plugin or ())
     if out:
         out.mkdir(parents=True, exist_ok=True)
-        again.data().to_csv(out / "sample.csv", index=False)
+        write_csv(again.data(), out / "sample.csv")  # first, in case the method raises
     fit = again.fit()
     print(fit)
     say(f"\n{_comparison(fit, again.stored())}")
     if out:
-        say(f"Wrote sample.csv, {', '.join(path.name for path in write_fit(fit, out))} in {out}")
+        draws = None if fit.draws is None else fit.draws.to_series().unstack("parameter", sort=False).reset_index()
+        written = ["sample.csv"]
+        for name, table in {"estimates.csv": fit.estimates, "path.csv": fit.path, "draws.csv": draws}.items():
+            (out / name).unlink(missing_ok=True)  # an earlier replay's must not pass for this one's
+            if table is not None:
+                write_csv(table, out / name)
+                written.append(name)
+        say(f"Wrote {', '.join(written)} in {out}")
 
 
 def _comparison(fit: "Fit", stored: "pd.DataFrame | None") -> str:

@@ -50,7 +50,7 @@ class Rows:
     def __init__(self, parameters: Sequence[Parameter], values: Mapping, standardized: Mapping) -> None:
         self.parameters = parameters
         self.free = np.flatnonzero([p.free for p in parameters])
-        self.kept = [parameters[index] for index in self.free]
+        self.kept = [p for p in parameters if p.free]
         keys = [(p.name, p.group) for p in self.kept]
         if len(set(keys)) < len(keys):
             raise ValueError("The fit reports a parameter twice.")

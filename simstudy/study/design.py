@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.data.population import Draw, Population, Truth
+from simstudy.data.population import GROUP_COLUMN, Draw, Population, Truth
 from simstudy.data.registry import build_population
 from simstudy.methods.base import Method
 from simstudy.methods.registry import make_method, method_class
@@ -114,7 +114,7 @@ def _naming(levels: Levels | None, first: bool) -> Iterator[None]:
 def _build_cells(seed: int, levels: Levels, blocks: Mapping[str, Any]) -> list[Cell]:
     population = build_population(blocks["population"])
     check_keys(blocks["analysis"], field_names(Analysis), "analysis")
-    grouping = {"group": "group"} if len(population.groups) > 1 else {}
+    grouping = {"group": GROUP_COLUMN} if len(population.groups) > 1 else {}
     shared = {**grouping, **population.analysis, **blocks["analysis"]}
     sampling = canonical({"seed": seed, "population": population.content(), "n": levels["n"]})
     meaning = sampling | {"analysis": _analysis_meaning(build(Analysis, shared, "analysis"))}
@@ -123,7 +123,9 @@ def _build_cells(seed: int, levels: Levels, blocks: Mapping[str, Any]) -> list[C
     stated = {"population": blocks["population"], "analysis": canonical(shared)}
     condition = Condition(levels, population, stated, meaning, digest(sampling))
     targets: dict[Analysis, Target] = {}
-    cells = [cell for item in blocks["methods"].items() for cell in _method_cells(condition, *item, shared, targets)]
+    cells: list[Cell] = []
+    for entry, block in blocks["methods"].items():
+        cells += _method_cells(condition, entry, block, shared, targets)
     labels = [cell.label for cell in cells]
     if len(set(labels)) < len(labels):
         raise InputError(f"Two methods have the label '{max(labels, key=labels.count)}'.")
@@ -161,7 +163,7 @@ def _prefixed(where: str) -> Iterator[None]:
 
 
 def _build_target(analysis: Analysis, population: Population) -> Target:
-    if analysis.group is not None and (analysis.group != "group" or len(population.groups) == 1):
+    if analysis.group is not None and (analysis.group != GROUP_COLUMN or len(population.groups) == 1):
         raise InputError("'group' can only be the column 'group', of a population that has several groups.")
     groups = population.groups if analysis.group else ("",)
     model = compile_model(analysis, groups, population.incomplete)

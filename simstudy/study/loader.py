@@ -18,6 +18,7 @@ from hydra.version import VersionBase
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from simstudy.data.files import read_text
 from simstudy.sem.validation import InputError, check_keys, field_names, suggest
 from simstudy.study.config import MAX_CONDITIONS, StudyFile, executor_class
 from simstudy.study.yamlfile import check_yaml
@@ -62,10 +63,7 @@ def find_study(study: str | Path) -> Path:
 
 
 def read_yaml(path: Any) -> dict[str, Any]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    text = read_text(path)
     check_yaml(text, str(path))
     return _plain(OmegaConf.create(text))
 

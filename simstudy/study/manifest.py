@@ -113,23 +113,24 @@ class Union:
 
 
 def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
-    yield from differences(old["factors"], new["factors"], "the factor conditions")
+    yield from differences(old["factors"], new["factors"], "conditions")
     before, after = _by_levels(old), _by_levels(new)
     seen = set()
     for name in [name for name in before if name in after]:
-        for change in differences(*_comparable(before[name], after[name])):
+        for change in differences(_shared(before[name], after[name]), _shared(after[name], before[name])):
             if change not in seen:
                 seen.add(change)
                 yield f"{change} (at {describe(after[name]['factors'])})"
     # Where neither plan covers the other's conditions, only the text can show that they are one design.
     if not seen and not (before.keys() <= after.keys() or after.keys() <= before.keys()):
         labels = old["config"]["methods"].keys() & new["config"]["methods"].keys()
-        yield from differences(*(_template(manifest["config"], labels) for manifest in (old, new)))
+        yield from differences(_template(old["config"], labels), _template(new["config"], labels))
 
 
-def _comparable(*conditions: dict[str, Any]) -> list[dict[str, Any]]:
-    labels = [label for label in conditions[0]["cells"] if label in conditions[1]["cells"]]
-    return [c["meaning"] | {"methods": {label: c["cells"][label]["meaning"] for label in labels}} for c in conditions]
+def _shared(condition: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """What a condition means, with the methods that the other plan has there too."""
+    methods = {label: cell["meaning"] for label, cell in condition["cells"].items() if label in other["cells"]}
+    return condition["meaning"] | {"methods": methods}
 
 
 def _template(config: Mapping[str, Any], labels: set[str]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from simstudy.data.files import read_text
 from simstudy.sem.validation import InputError
 from simstudy.study.meaning import digest
 
@@ -32,10 +33,7 @@ _LOADED: dict[str, PluginFile] = {}
 
 def load_plugins(files: Sequence[Path] = ()) -> None:
     """Import the entry points of the group `simstudy.plugins`, and run these files."""
-    for path in map(Path, files):
-        if not path.is_file():
-            raise InputError(f"The plugin file '{path}' does not exist.")
-    run_plugins(PluginFile(str(Path(path).resolve()), Path(path).read_text(encoding="utf-8-sig")) for path in files)
+    run_plugins([PluginFile(str(path.resolve()), read_text(path)) for path in map(Path, files)])
 
 
 def loaded_plugins() -> tuple[PluginFile, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
+from simstudy.data.population import GROUP_COLUMN
 from simstudy.methods.base import Fit
 from simstudy.sem.validation import InputError, check_keys, listing, suggest
 from simstudy.study.design import Cell, build_study
@@ -52,7 +53,7 @@ class Replay(NamedTuple):
         draw, _ = self.cell.condition.draw(self.replication)
         frame = pd.DataFrame(draw.columns)
         if draw.membership is not None:
-            frame["group"] = np.array(self.cell.condition.population.groups)[draw.membership]
+            frame[GROUP_COLUMN] = np.array(self.cell.condition.population.groups)[draw.membership]
         return frame
 
     def fit(self) -> Fit:

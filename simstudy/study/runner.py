@@ -1,8 +1,9 @@
 """Run a study: compare its plan with its folder, and compute what is missing."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from simstudy.analysis.results import Results
 from simstudy.sem.validation import InputError
@@ -130,7 +131,8 @@ class Job:
         self.voice.say(f"Submitted {len(tasks)} shards as Slurm job {array}. Their logs go to {folder / 'slurm'}.")
 
 
-class ShardTask(NamedTuple):
+@dataclass(frozen=True)
+class ShardTask:
     """What a Slurm job calls. It checks the study again, against the code that is installed by then."""
 
     source: Source
