@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Status = Literal["ok", "not_converged", "unidentified", "error"]
+HDI_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 class Method(ABC):
@@ -51,7 +52,7 @@ class Fit:
     - `estimate`, `se`, `lower`, `upper`: the interval is at the method's `level`, 95% by default.
     - `standardized`: the estimate with every variable scaled to variance 1.
     - `p_positive`: the posterior P(θ > 0), which says whether an equal-tailed interval of any level excludes 0.
-    - `hdi_level`: the highest of the levels .5, .6, .7, .8, .9, .95 and .99 whose highest-density interval excludes 0.
+    - `hdi_level`: the highest of HDI_LEVELS whose highest-density interval excludes 0, or 0 if none does.
     - `inclusion`: a posterior inclusion probability, or a selection frequency under stability selection.
     """
 

@@ -28,6 +28,25 @@ def point_fit(method: Method, sample: Sample, theta: np.ndarray, deviance: float
     )
 
 
+def erase(fit: Fit, coordinates: np.ndarray) -> str:
+    """Remove the estimates that depend on these coordinates, and list them."""
+    undefined = fit.model.depending_on(coordinates)
+    fit.columns = {name: np.where(undefined, np.nan, column) for name, column in fit.columns.items()}
+    return listing(p.key for p, gone in zip(fit.parameters, undefined, strict=True) if gone)
+
+
+def mark_unidentified(fit: Fit, involved: np.ndarray, count: int) -> None:
+    """The other estimates and the likelihood still stand. Standardized values may rest on the lost ones."""
+    if involved.any():
+        erase(fit, involved)
+        del fit.columns["standardized"]
+        fit.status, fit.message, fit.admissible = (
+            "unidentified",
+            unidentified_message(fit.sample, involved, count),
+            False,
+        )
+
+
 def unidentified_message(sample: Sample, involved: np.ndarray, count: int) -> str:
     model = sample.model
     names = listing(p.key for p, is_involved in zip(model.coordinates, involved, strict=True) if is_involved)
@@ -43,6 +62,6 @@ def scattered_start(sample: Sample, seed: int) -> np.ndarray:
     return starts.theta * np.where(kinds == "variance", 1.5**noise, 1) + paths * 0.4 * starts.units * noise
 
 
-def never_identified(sample: Sample, free: np.ndarray) -> bool:
-    """Whether the Hessian is singular at an arbitrary point too."""
-    return bool(unidentified(sample, expected_hessian(sample, scattered_start(sample, 0) * free), free).any())
+def structurally_unidentified(sample: Sample, free: np.ndarray) -> np.ndarray:
+    """The `free` coordinates that are not identified at an arbitrary point, with the others arbitrary too."""
+    return unidentified(sample, expected_hessian(sample, scattered_start(sample, 0)), free)

@@ -17,7 +17,7 @@ from simstudy.methods.bayesian.priors import Assignment, Structure, assign, prep
 from simstudy.methods.bayesian.sampler import Run, Sampling, run_nuts
 from simstudy.methods.bayesian.summaries import SampledFit, summarize
 from simstudy.methods.bayesian.target import Data, Posterior
-from simstudy.methods.point import NO_START, never_identified, point_fit, unidentified_message
+from simstudy.methods.point import NO_START, point_fit, structurally_unidentified, unidentified_message
 from simstudy.methods.traced import Traceable
 from simstudy.sem import signs
 from simstudy.sem.backend import jax
@@ -78,7 +78,9 @@ class ShrinkagePrior(Settings, Traceable, Method):
             return Fit.failed(self, sample, "not_converged", NO_START)
         # A weak default prior cannot stand in for data, but a user's prior or a shrinkage prior can.
         vague = ~assignment.stated & ~np.isin(np.arange(len(model.coordinates)), shrunk)
-        if (involved := unidentified(sample, pilot.hessian, vague)).any() and never_identified(sample, vague):
+        if (involved := unidentified(sample, pilot.hessian, vague)).any() and structurally_unidentified(
+            sample, vague
+        ).any():
             return Fit.failed(self, sample, "unidentified", unidentified_message(sample, involved, int(vague.sum())))
         free = np.array([p.free for p in model.parameters])
 
@@ -86,7 +88,7 @@ class ShrinkagePrior(Settings, Traceable, Method):
             draws["theta"] = _aligned(sample, assignment, draws["theta"], pilot.theta)
             return np.ascontiguousarray(np.moveaxis(model.values(draws["theta"]), -1, 0)[free])
 
-        fit = self._summarize(sample, run_nuts(Posterior(structure), data, self, seed, watch), free, data)
+        fit = self._summarize(sample, run_nuts(Posterior(structure), data, self, seed, watch), free, structure, data)
         if self.criteria:
             fit.diagnostics |= compute_criteria(sample, fit.theta_draws.reshape(-1, len(vague)), self.criteria, seed)
         for scale in self.sweep:
@@ -108,7 +110,9 @@ class ShrinkagePrior(Settings, Traceable, Method):
         pilot = jax.device_get(run_pilot(structure, values, statistics, n, start, units, bounds))
         return structure, Data(statistics, n, values, pilot.coordinates, self.traced(), multiples), pilot
 
-    def _summarize(self, sample: Sample, run: Run, free: np.ndarray, data: Data) -> "PosteriorFit":
+    def _summarize(
+        self, sample: Sample, run: Run, free: np.ndarray, structure: Structure, data: Data
+    ) -> "PosteriorFit":
         model, columns = sample.model, {}
         fixed = np.append(model.map.offset, np.zeros(len(free) - len(model.map.offset)))
         for name, values in summarize(run.values, self).items():
@@ -121,7 +125,7 @@ class ShrinkagePrior(Settings, Traceable, Method):
         theta = columns["estimate"][model.map.owners]
         point = point_fit(self, sample, theta, deviances(model.layout, theta[None], sample.statistics)[0], len(theta))
         point.columns |= columns
-        return PosteriorFit(**vars(point), run=run, data=data)
+        return PosteriorFit(**vars(point), run=run, structure=structure, data=data)
 
 
 def _aligned(sample: Sample, assignment: Assignment, draws: np.ndarray, reference: np.ndarray) -> np.ndarray:
@@ -135,6 +139,7 @@ def _aligned(sample: Sample, assignment: Assignment, draws: np.ndarray, referenc
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class PosteriorFit(SampledFit):
+    structure: Structure
     data: Data
     swept: list[tuple[float, str, np.ndarray]] = dataclasses.field(default_factory=list)
 

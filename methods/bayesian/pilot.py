@@ -4,11 +4,10 @@ It finds the posterior mode under θ_j ~ N(0, d_j), takes V = (H + diag(1/d))⁻
 negative log posterior, sets d_j ← θ_j² + V_jj, and repeats.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 from simstudy.methods.bayesian.priors import Structure, Values, constrain
-from simstudy.sem.backend import TRACES, jax, jnp
+from simstudy.sem.backend import compiled, jax, jnp
 from simstudy.sem.layout import Array
 from simstudy.sem.likelihood import deviance_and_gradient, hessian
 from simstudy.sem.statistics import Statistics
@@ -43,13 +42,15 @@ class _Mode(NamedTuple):
     hessian: Array
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def run_pilot(
     structure: Structure, values: Values, statistics: Statistics, n: Array, start: Array, units: Array, bounds: Array
 ) -> Pilot:
     """`units` are those of the shrunk coordinates, and `bounds` the least and the greatest d for each."""
-    TRACES["pilot"] += 1
     layout, k = structure.layout, structure.unshrunk
+    # With nearly as many shrunk parameters as cases, a mode can fit the noise and take a residual variance to zero.
+    # The posterior does not, so the variances d are held down as that ratio grows.
+    crowding = 1 + 2 * len(structure.shrunk) / n
 
     def measure(point: Array) -> _Mode:
         def transform(at: Array) -> tuple[Array, Array]:
@@ -79,7 +80,7 @@ def run_pilot(
         mode = jax.tree.map(lambda new, old: jnp.where(better, new, old), trial, mode)
         # A step that gains next to nothing ends a round, and the next one has new variances.
         settled = (better & (before - after < 0.5) & (length > 0.2)) | (length < 1e-3)
-        updated = jnp.clip(mode.point[k:] ** 2 + state[2], *bounds)
+        updated = jnp.clip((mode.point[k:] ** 2 + state[2]) / crowding, *bounds)
         variances = jnp.where(settled & (rounds < _ROUNDS - 2), updated, variances)
         covariance = _inverse(mode.curvature + jnp.diag(ridge(variances)))
         move = -covariance @ (mode.gradient + ridge(variances) * mode.point)
@@ -89,7 +90,7 @@ def run_pilot(
     size = len(start)
     square, line = jnp.eye(size), jnp.zeros(size)
     blank = _Mode(start, jnp.array(jnp.inf, float), line, square, line, square)
-    first = jnp.clip(0.05 * units**2, *bounds)
+    first = jnp.clip(0.05 * units**2 / crowding**2, *bounds)
     state = (blank, first, first, line, jnp.array(1.0), jnp.array(0), jnp.array(0))
     mode, variances, marginal, *_ = jax.lax.while_loop(lambda s: (s[5] < _ROUNDS) & (s[6] < _STEPS), one_step, state)
 

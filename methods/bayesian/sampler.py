@@ -10,7 +10,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from simstudy.methods.bayesian.diagnostics import Diagnostics, diagnose
-from simstudy.sem.backend import TRACES, jax, jnp
+from simstudy.sem.backend import compiled, jax, jnp
 from simstudy.sem.layout import Array
 from simstudy.sem.validation import OpenShare, schema
 
@@ -18,6 +18,7 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT = 0.001
 _SLOWDOWNS = 3
+_BLOCK = 500  # the draws that one compiled call can record
 
 
 @schema
@@ -75,34 +76,36 @@ def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Ca
     data, rng = jax.device_put(data), np.random.default_rng(seed)
     key = (target, jax.tree.structure(data), *(leaf.shape for leaf in jax.tree.leaves(data)))
     size = _SIZES[key] if key in _SIZES else _SIZES.setdefault(key, target.size(data))
-    advance = partial(
-        _advance, target, settings.warmup, max(settings.draws, settings.warmup), data, settings.target_accept
-    )
+    gradients = 0
 
-    def run(chains: Chain, warm: bool) -> tuple[Chain, dict[str, np.ndarray]]:
-        count = settings.warmup if warm else settings.draws
-        chains, block = jax.device_get(advance(chains, rng.integers(2**62, size=settings.chains), warm, count))
+    def run(chains: Chain, warm: bool, count: int) -> tuple[Chain, dict[str, np.ndarray]]:
+        nonlocal gradients
+        seeds = rng.integers(2**62, size=settings.chains)
+        result = _advance(target, settings.warmup, data, settings.target_accept, chains, seeds, warm, count)
+        chains, block, steps = jax.device_get(result)
+        gradients += int(steps.sum())
         return chains, {name: array[:, :count] for name, array in block.items()}
 
     # The starts are wider than the posterior, so that R-hat can reveal a second mode.
     shape = (settings.chains, size)
-    chains, block = run(Chain(rng.uniform(-2, 2, shape), np.full(settings.chains, 0.3), np.ones(shape)), warm=True)
-    chains = _pooled(chains)
-    blocks, gradients, slowdowns = [], block["gradients"].sum(), 0
+    chains = Chain(rng.uniform(-2, 2, shape), np.full(settings.chains, 0.3), np.ones(shape))
+    chains = _pooled(run(chains, True, settings.warmup)[0])
+    blocks, kept, wanted, slowdowns = [], 0, settings.draws, 0
     while True:
-        room = settings.max_draws // settings.draws - len(blocks)
-        for _ in range(max(1, min(len(blocks), room))):
-            chains, block = run(chains, warm=False)
+        while kept < wanted:
+            chains, block = run(chains, False, min(_BLOCK, wanted - kept))
             blocks.append(block)
-            gradients += block["gradients"].sum()
-        draws = {name: np.concatenate([block[name] for block in blocks], axis=1) for name in block}
+            kept += block["diverging"].shape[1]
+        draws = {name: np.concatenate([block[name] for block in blocks], axis=1) for name in blocks[0]}
         if draws["diverging"].mean() > MAX_DIVERGENT and slowdowns < _SLOWDOWNS:
-            blocks, slowdowns, chains = [], slowdowns + 1, chains._replace(step_size=chains.step_size / 2)
+            chains = chains._replace(step_size=chains.step_size / 2)
+            blocks, kept, wanted, slowdowns = [], 0, settings.draws, slowdowns + 1
             continue
         values = watch(draws)
-        result = Run(draws, values, diagnose(values), int(draws["diverging"].sum()), int(gradients))
-        if result.converged or len(blocks) >= settings.max_draws // settings.draws:
+        result = Run(draws, values, diagnose(values), int(draws["diverging"].sum()), gradients)
+        if result.converged or kept >= settings.max_draws:
             return result
+        wanted = min(2 * kept, settings.max_draws)
 
 
 def _pooled(chains: Chain) -> Chain:
@@ -111,23 +114,21 @@ def _pooled(chains: Chain) -> Chain:
     return Chain(chains.position, step_size, inverse_mass)
 
 
-@partial(jax.jit, static_argnums=(0, 1, 2))
+@compiled(static=2, one_loop=True)
 def _advance(
     target: Target,
     warmup: int,
-    length: int,
     data: Any,
     accept: Array,
     chains: Chain,
     seeds: Array,
     warm: Array,
     count: Array,
-) -> tuple[Chain, dict[str, Array]]:
-    """`count` transitions of each chain, into buffers of `length`. One program serves warm-up and sampling."""
-    TRACES["nuts"] += 1
+) -> tuple[Chain, dict[str, Array], Array]:
+    """`count` transitions of each chain, their draws and their leapfrog steps. Warm-up uses the same program."""
     potential = jax.jit(lambda position: target.potential(position, data))
 
-    def one_chain(arguments: tuple[Chain, Array]) -> tuple[Chain, dict[str, Array]]:
+    def one_chain(arguments: tuple[Chain, Array]) -> tuple[Chain, dict[str, Array], Array]:
         chain, seed = arguments
         start, transition = hmc(potential, algo="NUTS")
         state = start(
@@ -141,17 +142,18 @@ def _advance(
         )
 
         def record(state: Any) -> dict[str, Array]:
-            return target.draw(state.z, data) | {"diverging": state.diverging, "gradients": state.num_steps}
+            return target.draw(state.z, data) | {"diverging": state.diverging}
 
-        def step(index: Array, carry: tuple[Any, dict]) -> tuple[Any, dict]:
+        def step(index: Array, carry: tuple[Any, dict, Array]) -> tuple[Any, dict, Array]:
             state = transition(carry[0])
-            return state, jax.tree.map(
-                lambda rows, row: jax.lax.dynamic_update_index_in_dim(rows, row, index, 0), carry[1], record(state)
-            )
+            store = partial(jax.lax.dynamic_update_index_in_dim, index=index % _BLOCK, axis=0)
+            return state, jax.tree.map(store, carry[1], record(state)), carry[2] + state.num_steps
 
-        empty = jax.tree.map(lambda row: jnp.zeros((length, *row.shape), row.dtype), jax.eval_shape(record, state))
-        state, block = jax.lax.fori_loop(0, count, step, (state._replace(i=jnp.where(warm, 0, warmup)), empty))
-        return Chain(state.z, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix), block
+        empty = jax.tree.map(lambda row: jnp.zeros((_BLOCK, *row.shape), row.dtype), jax.eval_shape(record, state))
+        state, block, steps = jax.lax.fori_loop(
+            0, count, step, (state._replace(i=jnp.where(warm, 0, warmup)), empty, 0)
+        )
+        return Chain(state.z, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix), block, steps
 
     # A CPU core runs chains fastest one after another, and a GPU all at once.
     return jax.lax.map(one_chain, (chains, seeds), batch_size=None if jax.default_backend() == "cpu" else len(seeds))

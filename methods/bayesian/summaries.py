@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from simstudy.methods.base import Fit
+from simstudy.methods.base import HDI_LEVELS, Fit
 from simstudy.methods.bayesian.diagnostics import quantiles
 from simstudy.methods.bayesian.sampler import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Run, Sampling
 
 if TYPE_CHECKING:
     import pandas as pd
-
-HDI_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 def summarize(values: np.ndarray, settings: Sampling) -> dict[str, np.ndarray]:

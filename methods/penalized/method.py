@@ -13,7 +13,14 @@ from simstudy.methods.base import Fit, Method
 from simstudy.methods.penalized.ml import MaximumLikelihood
 from simstudy.methods.penalized.path import Path, lambda_grid, solve_path
 from simstudy.methods.penalized.resampling import held_out_deviance, selection_frequencies
-from simstudy.methods.point import NO_START, point_fit, unidentified_message
+from simstudy.methods.point import (
+    NO_START,
+    erase,
+    mark_unidentified,
+    point_fit,
+    structurally_unidentified,
+    unidentified_message,
+)
 from simstudy.methods.traced import Traceable
 from simstudy.sem.indices import information_criteria
 from simstudy.sem.information import StandardErrors
@@ -21,7 +28,7 @@ from simstudy.sem.layout import Array
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.saturated import saturated
-from simstudy.sem.validation import Count, InputError, NonNegative, OneOrMany, OpenShare, Share, listing, schema
+from simstudy.sem.validation import Count, InputError, NonNegative, OneOrMany, OpenShare, Share, schema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,7 +94,11 @@ class Penalty(Tuning, Traceable, Method):
         if key not in sample.memo:
             weights = self.weights(sample)
             grid = lambda_grid(sample, self.traced(), weights, self.n_lambdas) if lambdas is None else lambdas
-            sample.memo[key] = solve_path(sample, self.traced(), weights, grid)
+            path = solve_path(sample, self.traced(), weights, grid)
+            if lambdas is None and sample.is_singular and (reach := path.points.converged.sum()) in range(2, len(grid)):
+                # The path has ended early, so the grid is spent on the part that exists.
+                path = solve_path(sample, self.traced(), weights, np.geomspace(grid[0], grid[reach - 1], len(grid)))
+            sample.memo[key] = path
         return sample.memo[key]
 
     def _scores(self, path: Path, seed: int) -> dict[str, np.ndarray]:
@@ -107,7 +118,9 @@ class Penalty(Tuning, Traceable, Method):
     def _chosen_fit(self, path: Path, scores: dict[str, np.ndarray]) -> Fit:
         sample, score = path.sample, scores.get(self.criterion, scores.get("cv"))
         assert score is not None
-        usable = np.flatnonzero((path.status == "ok") & np.isfinite(score))
+        # Zeros can leave an unpenalized parameter unidentified. Passing over such a point would bias the selection.
+        undecided = (path.involved & sample.model.penalized).any(axis=1)
+        usable = np.flatnonzero(path.points.converged & ~undecided & np.isfinite(score))
         if not len(usable):
             return self._failure(path)
         # Of values that differ only by the solver's tolerance, the largest λ wins.
@@ -119,11 +132,9 @@ class Penalty(Tuning, Traceable, Method):
             fit = self._refit(sample, selected, theta)
         else:
             fit = point_fit(self, sample, theta, path.points.deviance[best], path.npar[best])
+            mark_unidentified(fit, path.involved[best], int(selected.sum()))
         if path.idle[best].any():
-            undefined = np.isnan(_blank(sample.model, path.idle[best]))
-            fit.columns = {name: np.where(undefined, np.nan, column) for name, column in fit.columns.items()}
-            names = listing(p.key for p, gone in zip(fit.parameters, undefined, strict=True) if gone)
-            fit.note(f"A factor has no loadings left, so these have no estimate: {names}.")
+            fit.note(f"A factor has no loadings left, so these have no estimate: {erase(fit, path.idle[best])}.")
         edge = _edge(path, usable, best)
         fit.note(edge)
         fit.diagnostics |= {"lambda": float(path.lambdas[best]), "at_edge": float(bool(edge))}
@@ -150,19 +161,15 @@ class Penalty(Tuning, Traceable, Method):
         return fit
 
     def _failure(self, path: Path) -> Fit:
-        if path.involved.any():
-            index = path.involved.any(axis=1).argmax()
-            reason = unidentified_message(path.sample, path.involved[index], int(path.nonzero[index].sum()))
-            return Fit.failed(self, path.sample, "unidentified", reason)
+        free = path.nonzero[-1] if path.involved[-1].any() else ~path.sample.model.penalized
+        if (involved := structurally_unidentified(path.sample, free)).any():
+            return Fit.failed(
+                self, path.sample, "unidentified", unidentified_message(path.sample, involved, free.sum())
+            )
         if not np.isfinite(path.points.objective).any():
             return Fit.failed(self, path.sample, "not_converged", NO_START)
         where = " on every part of the sample" if path.points.converged.any() else ""
         return Fit.failed(self, path.sample, "not_converged", f"There is no λ at which the optimizer converged{where}.")
-
-
-def _blank(model: Model, coordinates: np.ndarray) -> np.ndarray:
-    """NaN for each parameter that depends on these coordinates."""
-    return model.with_definitions(np.where(model.map.basis[:, coordinates].any(axis=1), np.nan, 1.0))
 
 
 def _edge(path: Path, usable: np.ndarray, best: int) -> str:
@@ -186,7 +193,7 @@ class PathFit(Fit):
         """`objective` is F_ML + λP. Where S is singular, its constant −log|S| − p is left out."""
         solved = self.solved
         objective = solved.points.objective - np.nan_to_num(saturated(self.sample).deviance)
-        values = self.model.values(solved.points.theta)
-        values[solved.status == "unidentified"] = values[~np.isfinite(objective)] = np.nan
+        undefined = solved.involved | solved.idle | ~np.isfinite(objective)[:, None]
+        values = np.where(self.model.depending_on(undefined), np.nan, self.model.values(solved.points.theta))
         head = {"lambda": solved.lambdas, "objective": objective, **self.scores, "npar": solved.npar}
         return self.trajectories(head | {"status": solved.status}, values)

@@ -6,7 +6,13 @@ from scipy import special
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.penalized.formulas import LASSO
 from simstudy.methods.penalized.solver import Points, Problem, solve
-from simstudy.methods.point import NO_START, never_identified, point_fit, scattered_start, unidentified_message
+from simstudy.methods.point import (
+    NO_START,
+    mark_unidentified,
+    point_fit,
+    scattered_start,
+    structurally_unidentified,
+)
 from simstudy.methods.registry import register
 from simstudy.sem.information import (
     StandardErrors,
@@ -54,10 +60,11 @@ class MaximumLikelihood(Method):
         theta = model.align(point.theta)
         hessian = expected_hessian(sample, theta)
         involved = unidentified(sample, hessian, free)
-        # A run that drifts off to infinity ends at a singular Hessian too, but that is no fault of the model.
-        if involved.any() and (point.converged or never_identified(sample, free)):
-            return Fit.failed(self, sample, "unidentified", unidentified_message(sample, involved, int(free.sum())))
         fit = point_fit(self, sample, theta, point.deviance, free.sum())
+        # A run that drifts off to infinity ends at a singular Hessian too, but that is no fault of the model.
+        if involved.any() and (point.converged or structurally_unidentified(sample, free).any()):
+            mark_unidentified(fit, involved, free.sum())
+            return fit
         if not point.converged:
             fit.status, fit.message = "not_converged", f"The optimizer found no minimum. {fit.message}".strip()
             return fit

@@ -4,13 +4,12 @@ Far from the optimum a step uses the expected Hessian (Fisher scoring), which al
 observed one, which converges in two or three steps even when the model is misspecified.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstudy.methods.penalized.quadratic import proximal_step
-from simstudy.sem.backend import TRACES, jax, jnp
+from simstudy.sem.backend import compiled, jax, jnp
 from simstudy.sem.layout import Array, Layout
 from simstudy.sem.likelihood import deviance_and_gradient, hessian
 from simstudy.sem.statistics import Statistics
@@ -61,11 +60,10 @@ def solve(layout: Layout, problem: Problem, start: np.ndarray, lambdas: np.ndarr
     return Points(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def _solve(
     layout: Layout, problem: Problem, start: Array, lambdas: Array, count: Array, give_up: Array
 ) -> tuple[Array, Points]:
-    TRACES["solve"] += 1
 
     def next_lambda(state: tuple[Array, Array, Points]) -> tuple[Array, Array, Points]:
         index, theta, points = state

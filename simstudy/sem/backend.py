@@ -6,7 +6,10 @@ import stat
 import tempfile
 import warnings
 from collections import Counter
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
+from typing import Any
 
 # XLA compiles a loop into one machine-code function if it touches fewer bytes than this, and otherwise dispatches
 # its operations one by one. A NUTS step costs a fifth as much inside one function. It must hold no scatter, sort or
@@ -18,10 +21,26 @@ if "xla_backend_extra_options" not in os.environ.get("XLA_FLAGS", ""):
 import jax
 import jax.numpy as jnp
 
-__all__ = ["TRACES", "jax", "jnp"]
+__all__ = ["TRACES", "compiled", "jax", "jnp"]
 
 TRACES: Counter[str] = Counter()
 """How often each compiled function has been traced in this process."""
+
+
+def compiled(static: int, one_loop: bool = False) -> Callable[[Callable[..., Any]], Any]:
+    """`jax.jit` for an entry point, whose first `static` arguments say which program it is."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        @wraps(function)
+        def counted(*arguments: Any) -> Any:
+            TRACES[function.__name__] += 1
+            return function(*arguments)
+
+        # Handing an operation to the YNNPACK library would split a loop that could otherwise be one function.
+        options = {"xla_cpu_experimental_ynn_fusion_type": ""} if one_loop else {}
+        return jax.jit(counted, static_argnums=range(static), compiler_options=options)
+
+    return decorate
 
 
 def _private_cache() -> Path | None:

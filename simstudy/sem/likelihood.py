@@ -15,12 +15,11 @@ covariance. Under the model G and M have expectation zero, which leaves the expe
 """
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.sem.backend import TRACES, jax, jnp
+from simstudy.sem.backend import compiled, jax, jnp
 from simstudy.sem.layout import Array, Layout, total_effects
 from simstudy.sem.linalg import invert
 from simstudy.sem.statistics import Statistics
@@ -88,10 +87,9 @@ def hessian(layout: Layout, theta: Array, statistics: Statistics, observed: Arra
     return jnp.einsum("gep,geq->pq", layout.basis, blocks @ layout.basis)
 
 
-@partial(jax.jit, static_argnums=0)
+@compiled(static=1)
 def evaluate(layout: Layout, theta: Array, statistics: Statistics, observed: Array) -> tuple[Array, Array, Array]:
     """D, its gradient and its Hessian, compiled."""
-    TRACES["evaluate"] += 1
     return *deviance_and_gradient(layout, theta, statistics), hessian(layout, theta, statistics, observed)
 
 

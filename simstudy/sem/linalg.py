@@ -7,8 +7,16 @@ import numpy as np
 from simstudy.sem.backend import jax, jnp
 from simstudy.sem.layout import Array
 
+_FUSED = 10_000  # the most multiplications in a product that is written as a sum
 _UNROLLED = 4  # the largest matrix whose sweeps are written out
 _SWEPT = 32  # beyond this size LAPACK is faster, even though it splits the loop around it
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right`. XLA hands a product of matrices to a library, so a small one is written as a sum instead."""
+    if left.size * right.shape[-1] > _FUSED or 1 in (left.shape[-2], right.shape[-1]):
+        return left @ right
+    return (left[..., :, None, :] * right.mT[..., None, :, :]).sum(axis=-1)
 
 
 def take(values: Array, index: np.ndarray) -> Array:
@@ -16,6 +24,8 @@ def take(values: Array, index: np.ndarray) -> Array:
     if not (index >= 0).any():
         return jnp.zeros((*values.shape[:-1], *index.shape))
     flat = index.ravel()
+    if flat[0] >= 0 and (np.diff(flat) == 1).all():
+        return values[..., flat[0] : flat[-1] + 1].reshape((*values.shape[:-1], *index.shape))
     uses = np.bincount(flat[flat >= 0], minlength=values.shape[-1])
     inverse = np.full((uses.max(), values.shape[-1]), -1)
     for source in np.flatnonzero(uses):
@@ -65,4 +75,7 @@ def invert(matrix: Array) -> tuple[Array, Array]:
 def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     inverse, log_determinant = invert(primals[0])
     (change,) = tangents
-    return (inverse, log_determinant), (-inverse @ change @ inverse, (inverse * change).sum(axis=(-2, -1)))
+    return (inverse, log_determinant), (
+        -product(product(inverse, change), inverse),
+        (inverse * change).sum(axis=(-2, -1)),
+    )

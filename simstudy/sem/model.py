@@ -9,6 +9,7 @@ import numpy as np
 
 from simstudy.sem import signs
 from simstudy.sem.constraints import build_map, named_values
+from simstudy.sem.expressions import names
 from simstudy.sem.layout import Layout
 from simstudy.sem.options import Analysis
 from simstudy.sem.selectors import Parameter
@@ -108,6 +109,14 @@ class Model:
             return linear
         named = named_values(self.map.parameters, self.syntax, linear)
         return np.concatenate([linear, *(named[name][..., None] for name, _ in self.syntax.definitions)], axis=-1)
+
+    def depending_on(self, coordinates: np.ndarray) -> np.ndarray:
+        """Which of `parameters` depend on the coordinates that are marked on the last axis."""
+        linear = coordinates @ np.abs(self.map.basis.T) > 0
+        marked = {p.label: linear[..., r] for r, p in enumerate(self.map.parameters) if p.label}
+        for name, expression in self.syntax.definitions:
+            marked[name] = sum((marked[used] for used in names(expression)), np.zeros(linear.shape[:-1])) > 0
+        return np.concatenate([linear, *(marked[name][..., None] for name, _ in self.syntax.definitions)], axis=-1)
 
     def on_penalized_rows(self, values: np.ndarray) -> np.ndarray:
         """Spread one value for each penalized coordinate over `parameters`, with NaN elsewhere."""

@@ -19,7 +19,8 @@ class Saturated(NamedTuple):
 
 def saturated(sample: Sample) -> Saturated:
     if "saturated" not in sample.memo:
-        found = fit_saturated(sample.statistics)
+        with np.errstate(all="ignore"):
+            found = fit_saturated(sample.statistics)
         sample.memo["saturated"] = found._replace(deviance=np.nan) if sample.is_singular else found
     return sample.memo["saturated"]
 

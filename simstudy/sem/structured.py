@@ -19,7 +19,7 @@ import numpy as np
 from simstudy.sem.backend import jax, jnp
 from simstudy.sem.layout import Array, Layout
 from simstudy.sem.likelihood import deviance_and_gradient
-from simstudy.sem.linalg import invert, take
+from simstudy.sem.linalg import invert, product, take
 from simstudy.sem.statistics import Statistics
 
 
@@ -56,7 +56,9 @@ def _group_deviance(layout: Layout, complete: bool, entries: Array, data: Statis
 
     def predicted(rows: slice) -> Array | None:
         parts = [
-            known @ take(entries, place.T) for known, place in ((x, b[rows]), (y, a[rows, :p])) if (place >= 0).any()
+            product(known, take(entries, place.T))
+            for known, place in ((x, b[rows]), (y, a[rows, :p]))
+            if (place >= 0).any()
         ]
         return sum(parts[1:], parts[0]).reshape(blocks, height, -1) if parts else None
 
@@ -73,15 +75,15 @@ def _group_deviance(layout: Layout, complete: bool, entries: Array, data: Statis
     prior, towards = phi_inverse, phi_inverse  # DᵀΦ⁻¹D and Φ⁻¹D
     if (a[p:, p:] >= 0).any():
         d = jnp.eye(layout.latent) - take(entries, a[p:, p:])
-        towards = phi_inverse @ d
-        prior = d.T @ towards
+        towards = product(phi_inverse, d)
+        prior = product(d.T, towards)
     products = (loadings[:, :, None] * loadings[:, None, :]).reshape(p, -1)
-    omega_inverse, log_omega = invert((precision @ products).reshape(blocks, *prior.shape) + prior)
-    pull = (c_y * precision[:, None, :]) @ loadings
+    omega_inverse, log_omega = invert(product(precision, products).reshape(blocks, *prior.shape) + prior)
+    pull = product(c_y * precision[:, None, :], loadings)
     if (on_factors := predicted(slice(p, None))) is not None:  # this is −c_η
-        pull = pull + on_factors @ towards
-        deviance += ((on_factors @ phi_inverse) * on_factors).sum()
-    return deviance + data.weight @ (log_phi + log_omega) - ((pull.mT @ pull) * omega_inverse).sum()
+        pull = pull + product(on_factors, towards)
+        deviance += (product(on_factors, phi_inverse) * on_factors).sum()
+    return deviance + data.weight @ (log_phi + log_omega) - (product(pull.mT, pull) * omega_inverse).sum()
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

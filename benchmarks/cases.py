@@ -1,0 +1,106 @@
+"""The workloads: the three in workloads/, and three of other shapes that are simulated here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import simstudy
+
+FOLDER = Path(__file__).parent / "workloads"
+PRIORS = ("horseshoe", "horseshoe_plus", "balasso")
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    family: str  # cfa, mimic or growth: which Stan program fits it
+    model: str
+    data: pd.DataFrame
+    lambdas: list[float]
+    factors: int
+
+    @property
+    def penalize(self) -> str:
+        return "cross_loadings" if self.family == "cfa" else "regressions"
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """The Stan programs' priors, in simstudy's spelling."""
+        priors = {"loadings": "normal(0, 10)", "variances": "gamma(1, 0.5)[sd]"}
+        return priors | ({"intercepts": "normal(0, 1000)"} if self.family == "growth" else {})
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.data.filter(regex="^y").to_numpy()
+
+    @property
+    def x(self) -> np.ndarray:
+        return self.data.filter(regex="^x").to_numpy()
+
+    def fit(self, method: str, **settings: object) -> "simstudy.Fit":
+        return simstudy.fit(self.model, self.data, method=method, penalize=[self.penalize], **settings)
+
+
+def stored(name: str, sample: int = 1) -> Workload:
+    reference = pd.read_csv(FOLDER / name / "lasso_path.csv")
+    lambdas = reference.loc[reference["sample"] == sample, "lambda"].tolist()
+    data = pd.read_csv(FOLDER / name / f"sample{sample}.csv")
+    return Workload(
+        name, name, (FOLDER / name / "model.lav").read_text(), data, lambdas, {"cfa": 3, "mimic": 1, "growth": 2}[name]
+    )
+
+
+def terms(prefix: str, numbers: range | list[int]) -> str:
+    return " + ".join(f"{prefix}{number}" for number in numbers)
+
+
+def cfa(name: str, factors: int, items: int, n: int, seed: int = 1) -> Workload:
+    """Loadings of .7, factors correlated .3, and each factor's last item loading .3 on the next."""
+    rng, total = np.random.default_rng(seed), factors * items
+    loadings = 0.7 * np.repeat(np.eye(factors), items, axis=0)
+    loadings[items - 1 :: items] += 0.3 * np.roll(np.eye(factors), 1, axis=1)
+    scores = rng.multivariate_normal(np.zeros(factors), 0.3 + 0.7 * np.eye(factors), n)
+    y = scores @ loadings.T + rng.normal(0, 0.7, (n, total))
+    lines = [f"f{f + 1} =~ NA*{terms('y', range(f * items + 1, (f + 1) * items + 1))}" for f in range(factors)]
+    lines += [f"f{f + 1} ~~ 1*f{f + 1}" for f in range(factors)]
+    return Workload(name, "cfa", "\n".join(lines), _frame(y), np.geomspace(0.6, 0.01, 40).tolist(), factors)
+
+
+def mimic(name: str, items: int, predictors: int, n: int, seed: int = 1, correlation: float = 0.2) -> Workload:
+    """A fifth of the predictors have a weight of .4."""
+    rng = np.random.default_rng(seed)
+    x = np.sqrt(correlation) * rng.normal(size=(n, 1)) + np.sqrt(1 - correlation) * rng.normal(size=(n, predictors))
+    factor = 0.4 * x[:, ::5].sum(axis=1) + rng.normal(size=n)
+    y = np.outer(factor, np.linspace(1, 0.6, items)) + rng.normal(size=(n, items))
+    model = f"f =~ {terms('y', range(1, items + 1))}\nf ~ {terms('x', range(1, predictors + 1))}"
+    return Workload(name, "mimic", model, _frame(y, x), np.geomspace(1, 0.005, 40).tolist(), 1)
+
+
+def growth(name: str, waves: int, predictors: int, n: int, seed: int = 1) -> Workload:
+    """A curve that flattens, with two covariates acting on the intercept and one on the slope."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, predictors))
+    intercept = 10 + 0.6 * x[:, 0] + 0.3 * x[:, 1] + rng.normal(size=n)
+    slope = 4 + 0.5 * x[:, 2] + rng.normal(size=n)
+    y = intercept[:, None] + np.outer(slope, np.sqrt(np.linspace(0, 1, waves))) + rng.normal(0, 0.8, (n, waves))
+    every = range(1, waves + 1)
+    model = (
+        f"i =~ {terms('1*y', every)}\ns =~ 0*y1 + {terms('y', every[1:-1])} + 1*y{waves}\n"
+        f"i + s ~ {terms('x', range(1, predictors + 1))}\ni + s ~ 1\ni ~~ s\n{terms('y', every)} ~ 0*1"
+    )
+    return Workload(name, "growth", model, _frame(y, x), np.geomspace(0.8, 0.004, 40).tolist(), 2)
+
+
+def _frame(y: np.ndarray, x: np.ndarray | None = None) -> pd.DataFrame:
+    blocks = {"y": y} | ({} if x is None else {"x": x})
+    return pd.DataFrame(
+        {f"{name}{j + 1}": column for name, block in blocks.items() for j, column in enumerate(block.T)}
+    )
+
+
+def workloads() -> dict[str, Workload]:
+    found = [stored("cfa"), stored("mimic"), stored("growth")]
+    found += [cfa("cfa_24", 4, 6, 500), mimic("mimic_15", 10, 15, 150), growth("growth_5", 5, 20, 1000)]
+    return {workload.name: workload for workload in found}
