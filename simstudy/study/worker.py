@@ -61,11 +61,11 @@ def prepare(setup: Setup) -> None:
 
 @cache
 def _open(setup: Setup) -> Beacon:
-    beacon = Beacon(setup.beacon)
-    beacon.unlink()
     if setup.seat.gpu is not None:
         _require_gpu()
     run_plugins(setup.plugins)
+    beacon = Beacon(setup.beacon)
+    beacon.unlink()
     return beacon
 
 

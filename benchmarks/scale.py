@@ -1,0 +1,123 @@
+"""The runner at scale.
+
+python benchmarks/scale.py store      # plan, resume and load a study of a million fits
+python benchmarks/scale.py memory     # one worker's memory over 10,000 fits and 30 model shapes
+python benchmarks/scale.py overhead   # what the runner adds to each fit
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import simstudy
+from simstudy.study.chunks import VALUES, Record, Rows, encode
+from simstudy.study.fitting import Fitter, make_sample
+from simstudy.study.manifest import factor_kinds, make_manifest
+from simstudy.study.runner import open_study
+from simstudy.study.store import Store
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "study"))
+from study_support import PROBES, SIMSTUDY, STUDY
+
+PREDICTORS = [f"x{j}" for j in range(1, 10)]
+WIDE = [  # ten parameters for each fit
+    f"population.model='y ~ ${{conditions.slope}}*x1 + {' + '.join(f'0*{x}' for x in PREDICTORS[1:])}'",
+    f"analysis.model='y ~ {' + '.join(PREDICTORS)}'",
+]
+
+
+def timed(name, command):
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, code, usage = os.wait4(process.pid, 0)
+    assert code == 0, command
+    print(f"{name}: {time.perf_counter() - start:.1f} s, at most {usage.ru_maxrss / 2**10:,.0f} MB")
+
+
+def store(folder, chunk_fits=500):
+    """The chunks are filled with random numbers, and not by fitting."""
+    overrides = [*WIDE, "conditions.n=range(100,350,10)", "replications=10000"]
+    study, rng = open_study(STUDY, overrides, plugins=[PROBES]), np.random.default_rng(1)
+    target = Store(folder)
+    target.register(make_manifest(study, dict.fromkeys(study.conditions, study.replications), []))
+    for cell in study.cells:
+        rows = Rows(cell.target.model().parameters, cell.target.truth.values, cell.target.truth.standardized)
+        blank = Record(cell.key, cell.label, cell.condition.levels, 0, "ok", "", 0.1, 100, True, 0.1, rows=rows)
+        for first in range(1, study.replications, chunk_fits):
+            values = rng.normal(size=(chunk_fits, 5, len(rows.parameters)))
+            columns = [dict(zip(VALUES, numbers, strict=False)) for numbers in values]
+            records = [blank._replace(replication=first + i, columns=columns[i]) for i in range(chunk_fits)]
+            target.save("chunks", encode(records, factor_kinds(study)))
+    sizes = [path.stat().st_size for path in folder.glob("chunks/*")]
+    print(f"{len(study.cells) * study.replications:,} fits in {len(sizes):,} chunks, {sum(sizes) / 2**20:,.0f} MB")
+    words = [STUDY, *overrides, "--plugin", PROBES, "--out", folder]
+    timed("plan", [*SIMSTUDY, "plan", *words, "--no-trial"])
+    timed("resume with 50 new fits", [*SIMSTUDY, "run", *words, "replications=10001", "--shard", "1/2"])
+    timed("status", [*SIMSTUDY, "status", folder])
+    script = f"import simstudy; assert len(simstudy.load({str(folder)!r}).estimates) >= 10**7"
+    timed("load 10 million estimates", [sys.executable, "-c", script])
+
+
+def memory(folder):
+    """Lasso and ML on regressions with 2 to 31 predictors."""
+    sizes = range(2, 32)
+    study = {
+        "replications": 167,
+        "conditions": {"n": 200, "model": [f"y ~ {' + '.join(f'x{j}' for j in range(1, p + 1))}" for p in sizes]},
+        "population": {"standardized": True, "model": f"y ~ {' + '.join(f'.1*x{j}' for j in range(1, 32))}"},
+        "analysis": {"model": "${conditions.model}", "penalize": "regressions"},
+        "methods": ["ml", "lasso"],
+    }
+    readings, finished = [], threading.Event()
+
+    def watch():
+        while not finished.wait(0.25):
+            for child in psutil.Process().children():
+                with suppress(psutil.Error):
+                    if "popen_loky" in " ".join(child.cmdline()):
+                        readings.append((child.pid, child.memory_info().rss / 2**20))
+
+    threading.Thread(target=watch, daemon=True).start()
+    fits = simstudy.run(study, out=folder, jobs=1).fits
+    finished.set()
+    pids, megabytes = np.array(readings).T
+    print(f"{len(fits):,} fits ({(fits['status'] == 'ok').sum():,} ok), by {len(set(pids))} worker process(es)")
+    print("peak MB in each tenth of the run:", *(f"{part.max():.0f}" for part in np.array_split(megabytes, 10)))
+
+
+def overhead(folder, replications=range(1, 2001)):
+    """Processor time for each fit, in a study of two methods with ten parameters."""
+    study = open_study(STUDY, WIDE, plugins=[PROBES])
+    condition, cells = next(iter(study.conditions.items()))
+    model, fitter, fits = cells[0].target.model(), Fitter(cells, lambda *_: None), len(cells) * len(replications)
+    marks = [time.process_time()]
+    samples = [make_sample(model, condition.draw(replication)[0]) for replication in replications]
+    marks.append(time.process_time())
+    results = [(cell, cell.method.fit(sample, 1)) for cell in cells for sample in samples]
+    marks.append(time.process_time())
+    records = [fitter._record(cell, 1, fit, 0.0) for cell, fit in results]
+    marks.append(time.process_time())
+    encode(records[:1], factor_kinds(study))  # imports
+    marks.append(time.process_time())
+    Store(folder).save("chunks", encode(records, factor_kinds(study)))
+    marks.append(time.process_time())
+    draw, _, record, _, save = 1e6 * np.diff(marks)
+    print(f"drawing and checking a sample: {draw / len(replications):.0f} µs, shared by its methods")
+    print(f"recording a fit: {record / fits:.0f} µs; encoding and saving it: {save / fits:.0f} µs")
+
+
+if __name__ == "__main__":
+    checks = {"store": store, "memory": memory, "overhead": overhead}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("check", choices=checks)
+    with tempfile.TemporaryDirectory() as root:
+        checks[parser.parse_args().check](Path(root))

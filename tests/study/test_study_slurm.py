@@ -1,0 +1,121 @@
+"""A study on a real Slurm: one node, on loopback, in a temporary folder."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from study_support import assert_same, chunks, run, wait_for
+
+import simstudy
+from simstudy import InputError
+
+PROGRAMS = ("munged", "slurmctld", "slurmd", "sbatch", "srun", "scontrol", "scancel", "squeue", "sinfo")
+CONFIG = """
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmdPort={ports[1]}
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+SlurmctldLogFile={folder}/slurmctld.log
+SlurmdLogFile={folder}/slurmd.log
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+KillWait=2
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=sched_interval=1,batch_sched_delay=0,requeue_delay=1
+SlurmdParameters=config_overrides
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
+PartitionName=small Nodes={host} Default=YES State=UP
+"""
+
+
+def output(*command):
+    return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout.strip()
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:/usr/sbin")
+    if absent := [name for name in PROGRAMS if not shutil.which(name)]:
+        pytest.skip(f"Slurm is not installed: there is no {', '.join(absent)}")
+    if os.geteuid() != 0:
+        pytest.skip("Only root can start a Slurm node")
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="slurm")))  # a socket's path must be short
+
+        def daemon(*command):
+            process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            stack.callback(process.wait, 60)
+            stack.callback(process.terminate)
+
+        for name in ("state", "spool"):
+            (folder / name).mkdir()
+        (folder / "munge.key").touch(0o600)
+        (folder / "munge.key").write_bytes(os.urandom(128))
+        host = socket.gethostname().split(".")[0]
+        (folder / "slurm.conf").write_text(CONFIG.format(host=host, folder=folder, ports=(free_port(), free_port())))
+        monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+        if int(output("slurmd", "-V").split()[1].split(".")[0]) >= 24:  # older versions refuse this setting
+            (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
+        files = {"socket": "socket", "key-file": "key", "pid-file": "pid", "seed-file": "seed"}
+        daemon("munged", "-F", "--force", *(f"--{option}={folder}/munge.{name}" for option, name in files.items()))
+        wait_for((folder / "munge.socket").exists)
+        daemon("slurmctld", "-D")
+        daemon("slurmd", "-D")
+        wait_for(lambda: output("sinfo", "-h", "-o", "%t") == "idle")
+        stack.callback(wait_for, lambda: not output("squeue", "-h"))
+        stack.callback(output, "scancel", "--partition=small")
+        yield
+
+
+def test_a_study_survives_a_requeue(cluster):
+    study = ("methods.ols.pause=0.1", "replications=30")
+    slurm = ("executor=slurm", "executor={shards:2,cpus:1,partition:small,minutes:30,memory_gb:1.5,save_seconds:0.2}")
+    with pytest.raises(RuntimeError, match=r"Slurm refused.*partition"):
+        run("a", *study, *slurm, "executor.partition=absent")
+    assert run("a", *study, *slurm).missing > 0
+
+    def logs():
+        return "".join(path.read_text() for path in Path("a/slurm").glob("*_log.out"))
+
+    wait_for(lambda: chunks("a") and logs().count("fits to compute") == 2)
+    job = output("squeue", "-h", "-t", "running", "-o", "%i").split()[0]
+    output("scancel", "--signal=USR2", job)  # what Slurm sends before a time limit or a preemption
+    wait_for(lambda: output("squeue", "-h", "-j", job, "-o", "%t") == "PD")
+    assert simstudy.load("a").missing > 0
+    output("scontrol", "update", f"JobId={job}", "StartTime=now")  # a requeued job would wait for two minutes
+    wait_for(lambda: not output("squeue", "-h"), 180)
+
+    assert "Requeued job" in logs()
+    assert logs().count("fits to compute") == 3
+    expected = run("b", "replications=30")
+    assert_same(simstudy.load("a"), expected)
+    assert_same(run("a", *study, *slurm), expected)
+    assert not output("squeue", "-h")
+
+
+def test_without_slurm_nothing_is_written(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(InputError, match="not on the PATH"):
+        run("a", "executor=slurm")
+    assert not Path("a").exists()
