@@ -1,0 +1,77 @@
+# Writes data/ and reference/: lavaan's results for the models in models.json. Run it in this folder:
+#   Rscript reference.R
+suppressMessages(library(lavaan))
+
+set.seed(1939)
+hs <- HolzingerSwineford1939
+hs_missing <- hs[c("school", "sex", "ageyr", paste0("x", 1:9))]
+for (name in c("x1", "x2", "x5")) hs_missing[runif(301) < plogis(-2 + 0.8 * scale(hs$x4)), name] <- NA
+
+skewed <- function() (rchisq(400, 4) - 4) / sqrt(8)
+simulated <- within(data.frame(x1 = rnorm(400), x2 = skewed(), x3 = rnorm(400)), {
+  m1 <- 0.5 * x1 + 0.3 * x2 + skewed()
+  m2 <- 0.4 * x1 + skewed()
+  e1 <- 0.5 * m1 + 0.3 * m2 + 0.2 * x1 + skewed() * (1 + 0.3 * abs(x1))
+  e2 <- 0.6 * x2 + 0.5 * x3 + skewed()
+  y1 <- (e1 + 0.3 * e2) / (1 - 0.3 * 0.4)
+  y2 <- 0.4 * y1 + e2
+  rm(e1, e2)
+})
+stored <- list(
+  hs_missing = hs_missing, political_democracy = PoliticalDemocracy,
+  demo_growth = round(Demo.growth, 4), simulated = round(simulated, 4)
+)
+dir.create("data", showWarnings = FALSE)
+dir.create("reference", showWarnings = FALSE)
+for (name in names(stored)) write.csv(stored[[name]], sprintf("data/%s.csv", name), row.names = FALSE)
+datasets <- c(list(hs = hs), sapply(names(stored), function(name) read.csv(sprintf("data/%s.csv", name)), simplify = FALSE))
+
+fit_case <- function(case) {
+  options <- case$options
+  names(options) <- gsub("_", ".", names(options))
+  data <- datasets[[case$data]]
+  if (is.null(options$sample.nobs)) options$data <- data else options$sample.cov <- cov(data[c("sex", "ageyr", paste0("x", 1:9))])
+  kind <- if (is.null(options$se)) "expected" else options$se
+  options$se <- NULL
+  if (kind == "robust") options$estimator <- "MLR" else options$information <- kind
+  options$model <- paste(case$model, collapse = "\n")
+  options$em.h1.tol <- 1e-10
+  options$em.h1.iter.max <- 10000
+  # At this tolerance nlminb stops on rounding error and says that it failed, so the gradient decides.
+  tight <- list(control = list(rel.tol = 1e-14, x.tol = 1e-12, sing.tol = 1e-20), optim.force.converged = TRUE)
+  fit <- suppressWarnings(do.call("sem", c(options, tight)))
+  if (slope(fit) > 1e-5) fit <- do.call("sem", options) # forcing convergence turns off lavaan's other starts
+  stopifnot(slope(fit) < 1e-5)
+  fit
+}
+
+slope <- function(fit) {
+  gradient <- unclass(lavInspect(fit, "gradient"))
+  max(abs(if (fit@Model@eq.constraints) gradient %*% fit@Model@eq.constraints.K else gradient))
+}
+
+wanted <- c(
+  "npar", "df", "chisq", "pvalue", "baseline.chisq", "baseline.df", "cfi", "tli", "logl", "unrestricted.logl", "aic",
+  "bic", "ntotal", "rmsea", "rmsea.ci.lower", "rmsea.ci.upper", "srmr", "chisq.scaled", "chisq.scaling.factor"
+)
+estimates <- measures <- NULL
+cases <- jsonlite::read_json("models.json", simplifyVector = TRUE)
+for (name in names(cases)) {
+  fit <- fit_case(cases[[name]])
+  table <- parTable(fit)
+  table$standardized <- standardizedSolution(fit, se = FALSE, remove.eq = FALSE)$est.std
+  table$group <- c("", lavInspect(fit, "group.label"), "")[table$group + 1]
+  # The moments of fixed predictors are no parameters.
+  predictors <- if (lavInspect(fit, "options")$fixed.x) lavNames(fit, "ov.x")
+  table <- table[table$op != "==" & !table$lhs %in% predictors, ]
+  estimates <- rbind(estimates, with(table, data.frame(
+    model = name, parameter = ifelse(op == ":=", lhs, paste0(lhs, op, rhs)), group, free = free > 0 | op == ":=",
+    estimate = signif(est, 10), se = signif(se, 10), standardized = signif(standardized, 10)
+  )))
+  values <- fitMeasures(fit)
+  values <- values[names(values) %in% wanted]
+  measures <- rbind(measures, data.frame(model = name, measure = names(values), value = signif(unclass(values), 12)))
+}
+write.csv(estimates, "reference/estimates.csv", row.names = FALSE, quote = FALSE)
+write.csv(measures, "reference/measures.csv", row.names = FALSE, quote = FALSE)
+writeLines(paste("lavaan", packageVersion("lavaan")), "reference/version.txt")
