@@ -8,9 +8,9 @@ from statistics import NormalDist
 import numpy as np
 
 from simstudy.analysis.cells import Cell
+from simstudy.methods.base import HDI_LEVELS
 from simstudy.sem.validation import InputError, listing, suggest
 
-HDI_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 OWN_RULE = "default"
 
 
