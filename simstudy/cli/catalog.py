@@ -31,7 +31,7 @@ def new(
 
 
 def list_all(plugin: Plugins = None) -> None:
-    """Show the shipped studies, the population families and the methods."""
+    """Show the shipped studies, populations and methods."""
     from simstudy.data.files import read_text
     from simstudy.data.registry import population_names
     from simstudy.methods.registry import method_class, method_names

@@ -23,7 +23,7 @@ def plan(
     trial: Annotated[bool, typer.Option(help="Time a few fits of each method.")] = True,
     full: Annotated[bool, typer.Option("--all", help="Show every condition and true value.")] = False,
 ) -> None:
-    """Check a study, and show its conditions, true values, fits and cost. Nothing is saved."""
+    """Check a study, and show its true values and cost. Nothing is saved."""
     from simstudy.study import precision
     from simstudy.study.config import Shard
     from simstudy.study.manifest import make_manifest

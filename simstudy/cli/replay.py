@@ -25,7 +25,7 @@ def replay(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the sample, and the fit in full.")] = None,
     plugin: Plugins = None,
 ) -> None:
-    """Rebuild one sample and fit it again, with its full path or draws. A method's exception is not caught."""
+    """Rebuild one sample and fit it again, in full. A method's exception is not caught."""
     from simstudy.analysis.export import write_csv
     from simstudy.study.loader import parse_settings
     from simstudy.study.replay import Replay

@@ -24,7 +24,7 @@ def run(
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Compute only part I of N, from 1 to N.")] = None,
     plugin: Plugins = None,
 ) -> None:
-    """Run a study, or the fits that its folder still lacks, and print the summary."""
+    """Run, resume or extend a study, and print its summary."""
     from simstudy.study.config import RunError, Shard
     from simstudy.study.progress import Voice
     from simstudy.study.runner import Job, open_study

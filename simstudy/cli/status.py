@@ -15,7 +15,7 @@ _MAX_CAUSES = 15
 
 
 def status(folder: Folder) -> None:
-    """Show a study's progress, its failures by cause, and the time left."""
+    """Show a study's progress, failures and time left."""
     from simstudy.study.reading import Reader
     from simstudy.study.store import Store
 

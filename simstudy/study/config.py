@@ -28,6 +28,7 @@ class Local:
     timeout_seconds: Positive = 3600.0
     save_seconds: Positive = 60.0
     recycle_mb: Positive = 1000.0
+    retry_errors: bool = False
 
 
 @schema

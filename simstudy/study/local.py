@@ -62,10 +62,11 @@ class Worker:
         self.beacon, self.baseline = Beacon.create(), np.inf
         folder, factors = self.store.folder.resolve(), tuple(self.factors.items())
         self.setup = Setup(self.seat, self.beacon.path, loaded_plugins(), folder, factors)
-        self.executor = ProcessPoolExecutor(1, env=self.seat.environment)
+        self.executor = ProcessPoolExecutor(
+            1, initializer=enter, initargs=(os.getpid(), self.seat), env=self.seat.environment
+        )
         with _interrupts_held():
-            self.executor.submit(enter, os.getpid(), self.seat)
-        self._call(prepare)
+            self._call(prepare)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> "Future[Any]":
         try:

@@ -3,10 +3,11 @@
 import ast
 import inspect
 import linecache
+import symtable
 import sys
 import traceback
 import types
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -81,22 +82,32 @@ def plugin_source(cls: type) -> str:
 
 def _definitions(cls: type) -> list[str]:
     try:
-        statements = ast.parse(inspect.getsource(sys.modules[cls.__module__])).body
+        statements = list(_bindings(ast.parse(inspect.getsource(sys.modules[cls.__module__]))))
     except (OSError, TypeError):  # typed into a prompt or a notebook, where only the compiled code is left
         return [_compiled(member.__code__) for name, member in vars(cls).items() if _is_written(name, member)]
-    wanted, kept = {cls.__qualname__.split(".")[0]}, dict[int, ast.stmt]()
-    while more := {i: s for i, s in enumerate(statements) if i not in kept and _defined_names(s) & wanted}:
+    wanted, kept = {cls.__qualname__.split(".")[0]}, dict[int, str]()
+    while more := {i: ast.unparse(s) for i, (names, s) in enumerate(statements) if i not in kept and names & wanted}:
         kept |= more
-        wanted |= {node.id for found in more.values() for node in ast.walk(found) if isinstance(node, ast.Name)}
-    return [ast.unparse(kept[index]) for index in sorted(kept)]
+        wanted |= set(_global_names(symtable.symtable("\n".join(more.values()), "<plugin>", "exec")))
+    return [kept[index] for index in sorted(kept)]
 
 
-def _defined_names(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.ClassDef | ast.FunctionDef):
-        return {statement.name}
-    if isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign):
-        return {n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    return set()
+def _bindings(node: ast.AST) -> Iterator[tuple[set[str], ast.AST]]:
+    """A module's definitions and assignments, also those under `if` or `try`, with the names that they change."""
+    if isinstance(node, ast.ClassDef | ast.FunctionDef):
+        yield {node.name}, node
+    elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        yield {name.id for target in targets for name in ast.walk(target) if isinstance(name, ast.Name)}, node
+    else:
+        for child in ast.iter_child_nodes(node):
+            yield from _bindings(child)
+
+
+def _global_names(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from (symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global())
+    for inner in scope.get_children():
+        yield from _global_names(inner)
 
 
 def _is_written(name: str, member: object) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from simstudy.analysis.results import Results
 from simstudy.sem.validation import InputError
 from simstudy.study import precision, slurm
@@ -84,18 +86,18 @@ class Job:
         study, seats = self.study, find_seats(self.study.executor)
         if len(seats) < (study.executor.jobs or 0):
             self.voice.say(f"Only {len(seats)} of the {study.executor.jobs} workers asked for can run here.")
-        planned = self._open()
+        planned, finished = self._open(), self._finished()
         own, shard = precision.share(study, self.shard)
         with Pool(study.executor, seats, self.store, factor_kinds(study, self.store.manifests())) as pool:
             while True:
-                pieces = missing_work(study, {c: planned[c] for c in own}, self.store.finished(), shard)
+                pieces = missing_work(study, {c: planned[c] for c in own}, finished, shard)
                 if pieces:
                     self.voice.say(f"{count_fits(pieces):,} fits to compute, into {self.store.folder}")
                     with self.voice.bar(study.source.name, count_fits(pieces)) as advance:
                         pool.run(pieces, advance)
                 if not (more := precision.next_round(study, {c: planned[c] for c in own}, self.store, self.notes)):
                     break
-                planned |= more
+                planned, finished = planned | more, self.store.finished()
                 self._register(planned)
         if not pool.saved:
             self.voice.say(f"Nothing to compute: {self.store.folder} already holds these fits.")
@@ -110,6 +112,13 @@ class Job:
         self._register(planned)
         return planned
 
+    def _finished(self) -> dict[str, np.ndarray]:
+        if not self.study.executor.retry_errors:
+            return self.store.finished()
+        reader = Reader(self.store)
+        kept = reader.fits["replication"][reader.fits["status"] != "error"]
+        return {cell: rows.to_numpy() for cell, rows in kept.groupby(reader.cells, observed=True)}
+
     def _register(self, planned: Mapping[Condition, int]) -> None:
         self.store.register(make_manifest(self.study, planned, self.store.manifests()))
 
@@ -117,7 +126,7 @@ class Job:
         if self.shard.total > 1:
             raise InputError("The Slurm executor makes its own shards. Leave out --shard, or use executor=local.")
         slurm.require_slurm(self.study)
-        planned, finished = self._open(), self.store.finished()
+        planned, finished = self._open(), self._finished()
         total = min(settings.shards, len(planned) if self.study.precision else self.study.replications)
         shards = [Shard(number, total) for number in range(1, total + 1)]
         if not self.study.precision:

@@ -61,6 +61,15 @@ def test_a_fit_that_kills_or_hangs_its_worker_twice_is_an_error_row(tmp_path):
     assert "more than 1.5 seconds" in failed["message"].iloc[1]
 
 
+def test_errors_are_computed_again_on_request(tmp_path):
+    once = ("methods=raise", faulty("raise", 3, f",marker:'{tmp_path / 'marker'}'"))
+    for results in (run("a", *ONE, *once), run("a", *ONE, *once)):
+        assert list(results.fits["status"]).count("error") == 1
+    retried = run("a", *ONE, *once, "executor.retry_errors=true").fits
+    assert list(retried["status"]) == ["ok"] * 10
+    assert list(retried["pid"] != retried["pid"][0]) == [replication == 3 for replication in range(1, 11)]
+
+
 def test_a_worker_that_leaks_is_replaced():
     leaky = ("methods=watchful", "methods.watchful={leak_mb:10,pause:0.02}", "replications=30")
     fits = run("a", *ONE, *leaky, "executor.recycle_mb=100", "executor.save_seconds=0.01").fits

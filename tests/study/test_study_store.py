@@ -103,6 +103,45 @@ def test_a_plugins_code_is_part_of_the_meaning(folder):
         run(folder, plugins=["probes.py"])
 
 
+POPULATION = """
+import numpy as np
+from simstudy import Population, register_population
+from simstudy.data.population import Draw
+
+NOISE = 0.001
+x = "unrelated"
+
+def outcome(x, slope, rng):
+    return slope * x[0] + NOISE * rng.normal(size=x.shape[1])
+
+if True:
+    @register_population("line")
+    class Line(Population):
+        slope: float
+        variables = ("x1", "x2", "y")
+
+        def draw(self, n, rng):
+            x = rng.uniform(size=(2, n))
+            return Draw({"x1": x[0], "x2": x[1], "y": outcome(x, self.slope, rng)})
+
+        def true_values(self):
+            return {"y~x1": self.slope}
+"""
+
+
+def test_a_plugins_population_runs_in_workers_and_what_it_uses_is_tracked():
+    def run_with(text):
+        Path("line.py").write_text(text)
+        return run("a", "population=line", "population.slope=${conditions.slope}", plugins=[PROBES, "line.py"])
+
+    slopes = run_with(POPULATION).estimates.query("method == 'ols' and parameter == 'y~x1'")
+    np.testing.assert_allclose(slopes["estimate"], slopes["slope"], atol=0.01)
+    assert (slopes["truth"] == slopes["slope"]).all()
+    assert run_with(POPULATION.replace("unrelated", "changed")).missing == 0
+    with pytest.raises(InputError, match=re.escape('population_code lost "NOISE = 0.001" and gained')):
+        run_with(POPULATION.replace("0.001", "0.002"))
+
+
 @pytest.mark.parametrize("damage", ["truncate", "flip"])
 def test_damage_is_reported_and_recomputed(folder, reference, damage):
     path = chunks(folder)[0]
