@@ -89,6 +89,9 @@ def _design(page: Page, results: Results) -> None:
     page.add("heading", "Methods")
     described = [_method_row(results, label) for label in results.methods]
     page.add("grid", described, header=["Label", "Method", "Formula", "Selected if", "Settings"])
+    for label, method in design.get("methods", {}).items():
+        if method.get("analysis"):
+            page.add("code", _as_text(method["analysis"]), title=f"{label}'s changes to the analysis", open=True)
     page.add("text", "F_ML = log|Σ| + tr(SΣ⁻¹) − log|S| − p, plus the mean term. θ are the penalized parameters.")
 
 
@@ -100,7 +103,7 @@ def _shared_levels(cells: list[Any], results: Results) -> str:
 
 def _method_row(results: Results, label: str) -> list[str]:
     method = results.design.get("methods", {}).get(label, {})
-    settings = {**method.get("settings", {}), "analysis": method.get("analysis")}
+    settings = method.get("settings", {})
     stated = condition_text({name: value for name, value in settings.items() if value not in (None, {}, [], ())})
     rule = parse_rule(results.default_rule(label)).words
     return [label, method.get("use", label), method.get("formula", ""), rule, stated]

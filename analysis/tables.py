@@ -84,7 +84,7 @@ def build_table(results: Results, view: View, rows: pd.DataFrame | None = None, 
         name = condition_text(dict(zip(results.varying, levels, strict=True)))
         sections[name] = [[*key, *_entries(line, measures)] for key, line in lines.items()]
     title = results.name if view.versus is None else f"{results.name}: each method minus {view.versus}"
-    notes = [*_rule_notes(results, rows), *_reading_notes(view, sections)]
+    notes = [*_rule_notes(results, rows), *_reading_notes(view, sections), *_method_notes(results, view, rows)]
     notes += caveats(results, view.admissible) if with_caveats else []
     return Table(title, header, len(keys) + 1, sections, _legend(measures), notes)
 
@@ -125,6 +125,21 @@ def _rule_notes(results: Results, rows: pd.DataFrame) -> list[str]:
             methods.setdefault(words, {})[label] = None
     said = "; ".join(f"{words} ({listing(labels)})" for words, labels in methods.items())
     return [f"Selected means: {said}."] if methods else []
+
+
+def _method_notes(results: Results, view: View, rows: pd.DataFrame) -> list[str]:
+    """No method leaves the table unmentioned, such as an oracle that penalizes nothing."""
+    stored, shown = set(results.fits["method"].unique()), set(rows["method"].unique())
+    described = results.design.get("methods", {})
+    groups = {
+        "Not shown, since these measures, targets and rules do not apply": stored - shown - {view.versus},
+        "With their own analysis model, whose sets may hold other parameters": {
+            label for label in shown if described.get(label, {}).get("analysis")
+        },
+    }
+    return [
+        f"{words}: {listing(m for m in results.methods if m in found)}." for words, found in groups.items() if found
+    ]
 
 
 def _reading_notes(view: View, sections: dict[str, list[list[str]]]) -> list[str]:

@@ -113,3 +113,9 @@ def test_latex_compiles(awkward, tmp_path):
     )
     done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
     assert done.returncode == 0, done.stdout[-1500:]
+
+
+def test_a_method_without_the_targets_is_named():
+    values = [[1, 0], [2, 1], [3, 0]]
+    table = build_table(study(cell("lasso", [1, 0], values), cell("oracle", [1, 0], values, penalized=False)), View())
+    assert any(note.startswith("Not shown") and note.endswith(": oracle.") for note in table.notes)
