@@ -40,7 +40,8 @@ def timed(name, command):
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, code, usage = os.wait4(process.pid, 0)
     assert code == 0, command
-    print(f"{name}: {time.perf_counter() - start:.1f} s, at most {usage.ru_maxrss / 2**10:,.0f} MB")
+    seconds = f"{time.perf_counter() - start:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of processor time)"
+    print(f"{name}: {seconds}, at most {usage.ru_maxrss / 2**10:,.0f} MB")
 
 
 def store(folder, chunk_fits=500):

@@ -37,8 +37,9 @@ class Reader:
         found = self._read_fits()
         known = found["cell"].isin(self.plan.cells)
         self.strays = int((~known).sum())
-        self._found = self._in_order(found[known])
-        self.fits = self._fits_table()
+        found = self._in_order(found, known)
+        self.fits = self._fits_table(found)
+        self._found = found[["cell", "replication", "planned", "chunk", "start", "count"]].copy()
 
     @property
     def missing(self) -> int:
@@ -85,19 +86,21 @@ class Reader:
                 ("chunk", "start", "count"), pa.int64()
             )
             tables.append(pa.schema(types).empty_table())
-        return pa.concat_tables(tables).to_pandas()
+        whole = pa.concat_tables(tables)
+        unused = [name for name in DIAGNOSTICS if whole[name].null_count == len(whole)]
+        return whole.drop_columns(unused).to_pandas()
 
-    def _in_order(self, found: pd.DataFrame) -> pd.DataFrame:
+    def _in_order(self, found: pd.DataFrame, known: pd.Series) -> pd.DataFrame:
         """Of two copies of a fit, one that ran to its end wins over one whose worker was killed."""
         labels = {label: index for index, label in enumerate(self.plan.methods)}
         plan = np.array([(condition, labels[label], count) for condition, label, count in self.plan.cells.values()])
         condition, method, planned = plan[pd.Index(self.plan.cells).get_indexer(found["cell"])].T
         found = found.assign(condition=condition, method=method, planned=planned, failed=found["status"] == "error")
         keys = ["condition", "replication", "method"]
-        return found.sort_values([*keys, "failed", "chunk"]).drop_duplicates(keys).reset_index(drop=True)
+        order = found.loc[known, [*keys, "failed", "chunk"]].sort_values([*keys, "failed", "chunk"])
+        return found.take(order.drop_duplicates(keys).index).reset_index(drop=True)
 
-    def _fits_table(self) -> pd.DataFrame:
-        found = self._found
+    def _fits_table(self, found: pd.DataFrame) -> pd.DataFrame:
         columns = {name: self._levels(name).take(found["condition"].to_numpy()) for name in self.factors}
         columns |= {
             "replication": found["replication"],
@@ -107,7 +110,7 @@ class Reader:
             "message": found["message"].astype("category").cat.remove_unused_categories(),
         }
         columns |= {name: found[name] for name in ("seconds", "n_used", "discrepancy")}
-        columns |= {name: found[name] for name in DIAGNOSTICS if found[name].notna().any()}
+        columns |= {name: found[name] for name in DIAGNOSTICS if name in found}
         texts = found["other_diagnostics"].astype("category").cat
         others = pd.DataFrame([*map(json.loads, texts.categories), {}])  # the code -1 picks the empty row
         for name, values in others.items():
@@ -124,6 +127,7 @@ class Reader:
         return pd.Categorical(texts, list(dict.fromkeys(texts)))
 
     def _estimates_table(self) -> pd.DataFrame:
+        pa.default_memory_pool().release_unused()
         count = self._found["count"].to_numpy()
         first, total = np.cumsum(count) - count, int(count.sum())
         columns: dict[str, Any] = {name: np.empty(total, np.int32) for name in NAMES}
