@@ -84,11 +84,12 @@ def named(workload: Workload, draws: dict[str, np.ndarray]) -> dict[str, np.ndar
     found = {f"y{i + 1}~~y{i + 1}": draws["residual_sd"][..., i] ** 2 for i in range(items)}
     if workload.family == "cfa":
         cross, own, factors = iter(theta), items // workload.factors, range(workload.factors)
-        found |= {
-            f"f{f + 1}=~y{i + 1}": loadings[i] if f == i // own else next(cross) for i in range(items) for f in factors
-        }
-        correlation = draws["C"] @ draws["C"].mT
-        return found | {f"f{a + 1}~~f{b + 1}": correlation[..., a, b] for b in factors for a in range(b)}
+        # The program leaves each factor's sign open, and a chain does sometimes turn one over in warm-up.
+        sign = np.sign(loadings.reshape(workload.factors, own, *loadings.shape[1:]).sum(axis=1))
+        for i in range(items):
+            found |= {f"f{f + 1}=~y{i + 1}": sign[f] * (loadings[i] if f == i // own else next(cross)) for f in factors}
+        r = draws["C"] @ draws["C"].mT
+        return found | {f"f{a + 1}~~f{b + 1}": sign[a] * sign[b] * r[..., a, b] for b in factors for a in range(b)}
     factor = "f" if workload.family == "mimic" else "s"
     found |= {f"{factor}=~y{i + 2}": values for i, values in enumerate(loadings)}
     if workload.family == "mimic":

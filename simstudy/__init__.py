@@ -20,6 +20,9 @@ _PUBLIC = {
     "prior_scale": "methods.scales",
     "penalty_strength": "methods.scales",
     "Population": "data.population",
+    "Draw": "data.population",
+    "DataWarning": "data.reading",
+    "as_population": "api",
     "register_population": "data.registry",
 }
 __all__ = list(_PUBLIC)

@@ -46,15 +46,22 @@ def _diagnose(rows: np.ndarray, chains: int) -> Diagnostics:
 
 
 def _normal_scores(rows: np.ndarray) -> np.ndarray:
-    scores = np.empty_like(rows)
-    for out, order in zip(scores, np.argsort(rows), strict=True):
-        out[order] = _score_table(rows.shape[1])
+    """Blom's scores. Equal draws, which a chain that stays put gives, share their mean rank."""
+    order, size = np.argsort(rows), rows.shape[1]
+    scores, table = np.empty_like(rows), _score_table(size)
+    for row, out, ranked in zip(rows, scores, order, strict=True):
+        out[ranked], ordered = table[::2], row[ranked]
+        if len(tied := np.flatnonzero(ordered[1:] == ordered[:-1])):
+            values = ordered[tied]
+            shared = table[ordered.searchsorted(values) + ordered.searchsorted(values, side="right") - 1]
+            out[ranked[tied]] = out[ranked[tied + 1]] = shared
     return scores
 
 
 @lru_cache(maxsize=8)
 def _score_table(size: int) -> np.ndarray:
-    return special.ndtri((np.arange(1, size + 1) - 3 / 8) / (size + 1 / 4))
+    """For the ranks 1, 1.5, 2, ..., size."""
+    return special.ndtri((np.linspace(1, size, 2 * size - 1) - 3 / 8) / (size + 1 / 4))
 
 
 def _rhat(x: np.ndarray) -> np.ndarray:

@@ -123,7 +123,10 @@ class ShrinkagePrior(Settings, Traceable, Method):
         if "inclusion" in run.draws:
             columns["inclusion"] = model.on_penalized_rows(run.draws["inclusion"].mean(axis=(0, 1)))
         theta = columns["estimate"][model.map.owners]
-        point = point_fit(self, sample, theta, deviances(model.layout, theta[None], sample.statistics)[0], len(theta))
+        # A shrunk parameter counts by the share of its precision that the data supply, as under frequentist ridge.
+        variances = columns["se"][model.map.owners[list(structure.shrunk)]] ** 2
+        npar = structure.unshrunk + np.minimum(variances * data.coordinates.precision, 1).sum()
+        point = point_fit(self, sample, theta, deviances(model.layout, theta[None], sample.statistics)[0], npar)
         point.columns |= columns
         return PosteriorFit(**vars(point), run=run, structure=structure, data=data)
 

@@ -109,8 +109,8 @@ def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Ca
 
 
 def _pooled(chains: Chain) -> Chain:
-    """A short warm-up tunes each chain noisily, so all go on with their geometric mean."""
-    step_size, inverse_mass = (np.broadcast_to(np.exp(np.log(a).mean(axis=0)), a.shape) for a in chains[1:])
+    """A short warm-up tunes each chain noisily, so all go on with their median."""
+    step_size, inverse_mass = (np.broadcast_to(np.median(a, axis=0), a.shape) for a in chains[1:])
     return Chain(chains.position, step_size, inverse_mass)
 
 

@@ -176,7 +176,9 @@ def _edge(path: Path, usable: np.ndarray, best: int) -> str:
     """A warning if a λ outside the grid might have been chosen."""
     if len(path.lambdas) == 1:
         return ""
-    if best == usable[0] and (path.nonzero[best] & (path.weights > 0)).any():
+    # When no more than 1% of each penalized parameter is left, a larger λ has nothing to change.
+    left = path.npar[best] - (path.weights == 0).sum()
+    if best == usable[0] and left > min(0.01 * (path.weights > 0).sum(), 0.99):
         return "The chosen λ is the largest usable one of the grid: a larger one may be better."
     if best == usable[-1] and path.lambdas[best] > 0:
         return "The chosen λ is the smallest usable one of the grid: a smaller one may be better."

@@ -46,5 +46,6 @@ def _terms(pi: np.ndarray, sigma: np.ndarray, data: Statistics) -> tuple[np.ndar
     seen = data.seen[..., None, :]
     masked = np.where(seen.mT * seen > 0, sigma, np.eye(sigma.shape[-1]))
     sign, log_determinant = np.linalg.slogdet(masked)
+    masked[sign <= 0] = np.eye(sigma.shape[-1])
     residuals = (data.y - data.x @ pi.mT) * seen
     return np.where(sign > 0, log_determinant, np.nan), ((residuals @ np.linalg.inv(masked)) * residuals).sum(axis=-1)

@@ -5,11 +5,13 @@ linear in the factors η:
 
     e_y = c_y − Λη,    e_η = c_η + Dη,    D = I − A_ηη,    c = what is left with η = 0.
 
-Integrating η out, with Φ = Cov(e_η), Ω = ΛᵀΨ⁻¹Λ + DᵀΦ⁻¹D and b = ΛᵀΨ⁻¹c_y − DᵀΦ⁻¹c_η, gives
+Integrating η out, with Φ = Cov(e_η), Ω = ΛᵀΨ⁻¹Λ + DᵀΦ⁻¹D and the factor scores η̂ = Ω⁻¹(ΛᵀΨ⁻¹c_y − DᵀΦ⁻¹c_η),
 
-    log|Σ| = log|Ψ| + log|Φ| + log|Ω|,    rᵀΣ⁻¹r = c_yᵀΨ⁻¹c_y + c_ηᵀΦ⁻¹c_η − bᵀΩ⁻¹b,
+    log|Σ| = log|Ψ| + log|Φ| + log|Ω|,    rᵀΣ⁻¹r = e_yᵀΨ⁻¹e_y + e_ηᵀΦ⁻¹e_η at η = η̂,
 
-so nothing larger than the number of factors is inverted. It needs positive variances, which every posterior draw has.
+so nothing larger than the number of factors is inverted. The usual form of the second identity is a difference, which
+rounding turns into a false mode where a variance is tiny; a sum of squares can only err upward. All variances must be
+positive, as they are in every posterior draw.
 """
 
 from functools import partial
@@ -66,24 +68,25 @@ def _group_deviance(layout: Layout, complete: bool, entries: Array, data: Statis
     seen = jnp.ones((1, p)) if complete else data.seen
     c_y = data.y if on_y is None else data.y - on_y
     precision = seen / psi
-    deviance = (data.weight @ seen) @ jnp.log(psi) + ((c_y * c_y).sum(axis=1) * precision).sum()
+    log_determinant = (data.weight @ seen) @ jnp.log(psi)
     if layout.latent == 0:
-        return deviance
+        return log_determinant + ((c_y * c_y).sum(axis=1) * precision).sum()
 
-    loadings = take(entries, a[:p, p:])
+    loadings, on_factors = take(entries, a[:p, p:]), predicted(slice(p, None))  # the latter is −c_η
     phi_inverse, log_phi = invert(take(entries, s[p:, p:]))
-    prior, towards = phi_inverse, phi_inverse  # DᵀΦ⁻¹D and Φ⁻¹D
-    if (a[p:, p:] >= 0).any():
-        d = jnp.eye(layout.latent) - take(entries, a[p:, p:])
-        towards = product(phi_inverse, d)
-        prior = product(d.T, towards)
+    d = jnp.eye(layout.latent) - take(entries, a[p:, p:]) if (a[p:, p:] >= 0).any() else None
+    towards = phi_inverse if d is None else product(phi_inverse, d)
+    prior = towards if d is None else product(d.T, towards)
     products = (loadings[:, :, None] * loadings[:, None, :]).reshape(p, -1)
     omega_inverse, log_omega = invert(product(precision, products).reshape(blocks, *prior.shape) + prior)
     pull = product(c_y * precision[:, None, :], loadings)
-    if (on_factors := predicted(slice(p, None))) is not None:  # this is −c_η
+    if on_factors is not None:
         pull = pull + product(on_factors, towards)
-        deviance += (product(on_factors, phi_inverse) * on_factors).sum()
-    return deviance + data.weight @ (log_phi + log_omega) - (product(pull.mT, pull) * omega_inverse).sum()
+    scores = jax.lax.stop_gradient(product(pull, omega_inverse))  # they minimize the sum below, so it is flat in them
+    e_y = c_y - product(scores, loadings.T)
+    e_factors = (scores if d is None else product(scores, d.T)) - (0.0 if on_factors is None else on_factors)
+    squares = ((e_y * e_y).sum(axis=1) * precision).sum() + (product(e_factors.mT, e_factors) * phi_inverse).sum()
+    return log_determinant + data.weight @ (log_phi + log_omega) + squares
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

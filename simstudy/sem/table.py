@@ -157,6 +157,8 @@ def _group_class(row: Row, roles: Roles) -> str:
     latent = [v in roles.latent for v in row.entry.ends if v]
     if row.entry.op in ("=~", "~"):
         return "loadings" if row.entry.op == "=~" else "regressions"
+    if any(v in roles.exogenous for v in row.entry.ends):
+        return ""  # as in lavaan, the predictors' own moments differ between groups, with fixed_x or without
     if row.kind == "intercept":
         return "means" if all(latent) else "intercepts"
     if any(latent) and not all(latent):
@@ -172,4 +174,5 @@ def _tie_groups(rows: list[Row], roles: Roles, analysis: Analysis, groups: tuple
     described = [row.describe(groups) for row in rows]
     released = {rows[index].entry for selector in analysis.group_partial for index in select(selector, described)}
     for row in rows:
-        row.equal_across_groups = _group_class(row, roles) in analysis.group_equal and row.entry not in released
+        exempt = row.entry in released or row.label  # as in lavaan, labels alone say what a labelled row equals
+        row.equal_across_groups = _group_class(row, roles) in analysis.group_equal and not exempt

@@ -1,0 +1,57 @@
+"""Every registered method, on every population family: what studies and reports rely on."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+import simstudy
+from simstudy.data.registry import build_population, population_names
+from simstudy.methods.registry import make_method, method_names
+from simstudy.sem.model import compile_model
+from simstudy.sem.options import Analysis
+from simstudy.sem.sample import Sample
+
+FAMILIES, METHODS = population_names(), method_names()
+N = 2000
+
+
+@cache
+def problem(family):
+    population = build_population({"use": family})
+    model = compile_model(Analysis(**population.analysis), population.groups, population.incomplete)
+    truth = population.truth(model)
+    draw = population.draw(N, np.random.default_rng(1))
+    return Sample.from_columns(model.pointing(truth.direction), *draw), truth
+
+
+@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_contract(family, name):
+    sample, truth = problem(family)
+    method = make_method(name, {})
+    method.check(sample.model)
+    fit = method.fit(sample, seed=1)
+    assert isinstance(fit, simstudy.Fit)
+    assert method.formula
+    if family == "cfa" and name in ("ml", "bayes"):
+        assert fit.status == "unidentified"  # with every cross-loading free, the factors can rotate
+        return
+    assert (fit.status, fit.admissible) == ("ok", True), fit.message
+    table = fit.estimates.query("free")
+    assert list(table.columns[:7]) == ["parameter", "group", "penalized", "estimate", "se", "lower", "upper"]
+    assert table["penalized"].any()
+    true = np.array([truth.standardized[key] for key in zip(table["parameter"], table["group"], strict=True)])
+    # Ridge spreads a cross-loading over its neighbours, whatever N is.
+    assert np.abs(table["standardized"] - true).max() < (0.3 if family == "cfa" else 0.15)
+    assert np.isfinite([fit.measures[key] for key in ("logl", "npar", "df", "chisq", "bic", "rmsea")]).all()
+    if table["se"].notna().any():
+        assert ((table["lower"] < table["upper"]) & (table["se"] > 0)).all()
+    if method.rule == "nonzero":
+        assert (fit.path[[p.key for p in fit.parameters if p.penalized]].iloc[0] == 0).all()
+    if fit.draws is not None:
+        assert fit.draws.dims == ("chain", "draw", "parameter")
+        assert np.allclose(fit.draws.mean(["chain", "draw"]), table["estimate"])
+    assert str(N) in str(fit).replace(",", "")
+    sample.memo.clear()
+    assert np.array_equal(method.fit(sample, seed=1).columns["estimate"], fit.columns["estimate"])

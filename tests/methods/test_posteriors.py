@@ -1,0 +1,255 @@
+"""Posteriors against Stan, ArviZ and closed forms, and the cases that trouble other samplers."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from arviz_stats.base import array_stats
+from cases import stored
+from scipy import optimize, stats
+
+import simstudy
+from simstudy.methods.bayesian.correlations import fill_block
+from simstudy.methods.bayesian.diagnostics import diagnose
+from simstudy.methods.bayesian.sampler import Sampling
+from simstudy.methods.bayesian.summaries import summarize
+from simstudy.methods.bayesian.target import Posterior
+from simstudy.sem.backend import jax
+from simstudy.sem.densities import observed_moments
+
+STAN = pd.read_csv(Path(__file__).with_name("stan_posteriors.csv"))  # written by benchmarks/stan_reference.py
+
+
+def table(fit):
+    return fit.estimates.set_index("parameter")
+
+
+@pytest.mark.parametrize("name", ["cfa", "mimic", "growth"])
+def test_horseshoe_agrees_with_stan(name):
+    workload, stan = stored(name), STAN.query("workload == @name").set_index("parameter")
+    fit = workload.fit("horseshoe", priors=workload.priors, draws=4000, seed=1)
+    assert fit.status == "ok"
+    assert set(stan.index) == set(fit.draws["parameter"].to_numpy())
+    draws = fit.draws.sel(parameter=stan.index.tolist()).transpose("parameter", ...).to_numpy()
+    errors = {
+        "estimate": array_stats.mcse(draws, method="mean"),
+        "lower": array_stats.mcse(draws, method="quantile", prob=0.025),
+        "upper": array_stats.mcse(draws, method="quantile", prob=0.975),
+    }
+    z = np.array([(table(fit)[c][stan.index] - stan[c]) / np.hypot(e, stan[f"{c}_mcse"]) for c, e in errors.items()])
+    assert np.abs(z).max() < 4
+    assert z.std() < 1.25
+
+
+def test_diagnostics_agree_with_arviz():
+    rng = np.random.default_rng(0)
+    draws = rng.standard_t(3, (12, 4, 1000))
+    for step in range(1, 1000):
+        draws[..., step] += np.linspace(-0.4, 0.95, 12)[:, None] * draws[..., step - 1]
+    draws[0, 0] += 1
+    draws[1, 0] *= 3
+    draws[2, 1, 100:140] = draws[2, 1, 100]
+    found = diagnose(draws)
+    assert np.allclose(found.rhat, array_stats.rhat(draws), rtol=1e-6)
+    assert np.allclose(found.ess_bulk, array_stats.ess(draws, method="bulk"), rtol=0.01)
+    assert np.allclose(found.ess_tail, array_stats.ess(draws, method="tail", prob=(0.05, 0.95)), rtol=0.01)
+
+
+def test_summaries_of_a_known_distribution():
+    known = stats.gamma(3, loc=-0.2)
+    draws = known.ppf(np.linspace(0, 1, 40_002)[1:-1]).reshape(1, 4, -1)
+    usual, other = summarize(draws, Sampling()), summarize(draws, Sampling(estimate="mode", interval="hdi", level=0.9))
+    assert [usual[c][0] for c in ("estimate", "se", "lower", "upper", "p_positive")] == pytest.approx(
+        [known.mean(), known.std(), *known.interval(0.95), known.sf(0)], abs=0.003
+    )
+    assert summarize(draws, Sampling(estimate="median"))["estimate"][0] == pytest.approx(known.median(), abs=1e-3)
+    assert other["estimate"][0] == pytest.approx(1.8, abs=0.05)
+    assert known.pdf(other["lower"]) == pytest.approx(known.pdf(other["upper"]), rel=0.01)
+    assert np.diff(known.cdf([other["lower"][0], other["upper"][0]])) == pytest.approx(0.9, abs=1e-3)
+    assert usual["hdi_level"][0] == 0.95  # the 99% interval starts at −0.07
+
+
+def test_partial_correlations_carry_the_lkj_density():
+    free = np.tri(4, k=-1, dtype=bool)
+    free[2, 0] = free[3, 1] = False
+    given = np.diag([1.0, 4, 9, 1]) + 0.2 * (np.eye(4, k=2) + np.eye(4, k=-2))
+
+    @jax.jit
+    def fill(u):
+        return fill_block(given, free, jax.numpy.zeros((4, 4)).at[free].set(u), 2.5)
+
+    u = np.array([0.4, -0.9, 0.2, 1.1])
+    matrix, density = fill(u)
+    units = np.sqrt(np.outer(np.diag(given), np.diag(given)))
+    jacobian = jax.jacfwd(lambda v: (fill(v)[0] / units)[free])(u)
+    assert np.allclose(matrix[~free & ~free.T], given[~free & ~free.T])
+    assert density == pytest.approx(1.5 * np.linalg.slogdet(matrix / units)[1] + np.linalg.slogdet(jacobian)[1])
+
+
+@pytest.fixture(scope="module")
+def regression():
+    """With a flat prior on log σ and on the weights, the posterior is the textbook t."""
+    data = simstudy.holzinger_swineford().iloc[:40]
+    priors = {
+        "regressions": "normal(0, 1e4)",
+        "intercepts": "normal(0, 1e4)",
+        "variances": "gamma(1e-6, 1e-6)[precision]",
+    }
+    fit = simstudy.fit(
+        "x1 ~ x2 + x3", data, method="bayes", meanstructure=True, priors=priors, draws=4000, seed=1,
+        criteria=["dic", "waic", "loo", "ppp"],
+    )  # fmt: skip
+    return fit, np.column_stack([data["x2"], data["x3"], np.ones(40)]), data["x1"].to_numpy()
+
+
+def test_regression_matches_its_closed_form(regression):
+    fit, x, y = regression
+    weights, (squares,), *_ = np.linalg.lstsq(x, y)
+    exact = stats.t(37, weights, np.sqrt(np.diag(np.linalg.inv(x.T @ x)) * squares / 37))
+    found = table(fit).loc[["x1~x2", "x1~x3", "x1~1"]]
+    assert np.abs((found["estimate"] - exact.mean()) / exact.std()).max() < 0.04
+    assert np.abs((found["upper"] - exact.ppf(0.975)) / exact.std()).max() < 0.12
+    assert table(fit).loc["x1~~x1", "estimate"] == pytest.approx(squares / 35, rel=0.01)
+
+
+def test_criteria_match_exact_leave_one_out(regression):
+    fit, x, y = regression
+    exact = 0
+    for held in np.eye(40, dtype=bool):
+        weights, (squares,), *_ = np.linalg.lstsq(x[~held], y[~held])
+        leverage = x[held] @ np.linalg.solve(x[~held].T @ x[~held], x[held].T)
+        exact += stats.t(36, x[held] @ weights, np.sqrt(squares / 36 * (1 + leverage[0]))).logpdf(y[held])[0]
+    assert fit.measures["looic"] == pytest.approx(-2 * exact, abs=0.5)
+    assert fit.measures["waic"] == pytest.approx(-2 * exact, abs=0.6)
+    assert fit.measures["p_dic"] == pytest.approx(4, abs=0.3)
+    assert fit.measures["dic"] == pytest.approx(-2 * fit.measures["logl"] + 2 * fit.measures["p_dic"])
+    assert fit.measures["ppp"] == pytest.approx(0.5, abs=0.08)  # the model is saturated
+
+
+def test_ridge_is_the_mode_under_the_matching_normal_prior(hs):
+    model, options = "f =~ x1 + x2 + x3\nf ~ x4 + x5", {"penalize": ["regressions"], "meanstructure": True}
+    strength = simstudy.penalty_strength("ridge", 0.004, 301)
+    ridge = simstudy.fit(model, hs, method="ridge", lambdas=[strength], **options)
+    # A uniform prior on a variance is flat where it counts. Its Jacobian in the sampler's coordinates is taken off.
+    flat = {"loadings": "normal(0, 1e6)", "intercepts": "normal(0, 1e6)", "variances": "uniform(0, 50)[variance]"}
+    fit = simstudy.fit(
+        model,
+        hs,
+        method="bayes_ridge",
+        variance=simstudy.prior_scale("ridge", strength, 301),
+        priors=flat,
+        seed=1,
+        **options,
+    )
+    posterior = Posterior(fit.structure)
+    is_variance = np.array([p.kind == "variance" for p in fit.model.coordinates])
+
+    @jax.jit
+    @jax.value_and_grad
+    def negative_log_density(position):
+        variances = posterior.draw(position, fit.data)["theta"][is_variance]
+        return posterior.potential(position, fit.data) + jax.numpy.log(variances * (50 - variances)).sum()
+
+    mode = optimize.minimize(negative_log_density, np.zeros(len(fit.theta)), jac=True, tol=1e-9).x
+    assert np.allclose(posterior.draw(mode, fit.data)["theta"], ridge.theta, atol=1e-5)
+    assert simstudy.prior_scale("lasso", 0.1, 200) == pytest.approx(0.1)
+
+
+def one_factor(loading=0.7, n=300):
+    rng = np.random.default_rng(1)
+    return pd.DataFrame(loading * rng.normal(size=(n, 1)) + 0.7 * rng.normal(size=(n, 4)), columns=list("abcd"))
+
+
+def test_chains_in_mirrored_modes_are_aligned_before_rhat(monkeypatch):
+    from simstudy.methods.bayesian import method
+
+    run_nuts = method.run_nuts
+
+    def mirrored(posterior, data, settings, seed, watch):
+        def watch_mirrored(draws):
+            draws["theta"][::2, :, :4] *= -1
+            return watch(draws)
+
+        return run_nuts(posterior, data, settings, seed, watch_mirrored)
+
+    monkeypatch.setattr(method, "run_nuts", mirrored)
+    fit = simstudy.fit("f =~ a + b + c + d", one_factor(), method="bayes", std_lv=True, seed=1, criteria="ppp")
+    assert fit.status == "ok"
+    assert np.allclose(fit.estimates["estimate"][:4], 0.7, atol=0.12)
+    assert (fit.estimates["lower"][:4] > 0.4).all()
+    assert 0.05 < fit.measures["ppp"] < 0.95
+
+
+def test_the_predictive_p_value_sees_misfit(hs):
+    data = hs.rename(columns={"x4": "a", "x5": "b", "x7": "c", "x8": "d"})
+    assert (
+        simstudy.fit("f =~ a + b + c + d", data, method="bayes", std_lv=True, seed=1, criteria="ppp").measures["ppp"]
+        < 0.01
+    )
+
+
+def test_a_one_sided_prior_fixes_the_sign():
+    data = one_factor().assign(c=lambda frame: -frame["c"])
+    fit = simstudy.fit(
+        "f =~ a + b + c + d", data, method="bayes", std_lv=True, priors={"f=~c": "exponential(1.8)"}, seed=1
+    )
+    assert fit.status == "ok"
+    assert np.allclose(fit.estimates["estimate"][:4], [-0.7, -0.7, 0.7, -0.7], atol=0.12)
+    assert (fit.draws.sel(parameter="f=~c") > 0).all()
+
+
+@pytest.mark.parametrize("model", ["x4 ~ x5 + x6\nx1 ~ x5 + x6", "x1 ~ x6 + x5\nx4 ~ x6 + x5"])
+def test_a_tight_prior_acts_on_its_own_parameter(hs, model):
+    found = table(simstudy.fit(model, hs, method="bayes", priors={"x4~x6": "normal(0, 0.001)"}, seed=1))["estimate"]
+    assert abs(found["x4~x6"]) < 0.002
+    assert found[["x4~x5", "x1~x6"]].min() > 0.15
+
+
+def test_every_draw_is_positive_definite_and_large_units_are_not_shrunk():
+    rng = np.random.default_rng(2)
+    covariance = 1e4 * np.array([[1, 0.69, 0], [0.69, 1, 0.69], [0, 0.69, 1]])
+    data = pd.DataFrame(rng.multivariate_normal([138, 5e4, 0], covariance, 60), columns=["y1", "y2", "y3"])
+    fit = simstudy.fit("y1 ~~ y2; y2 ~~ y3", data, method="bayes", meanstructure=True, seed=1)
+    assert fit.status == "ok"
+    assert np.linalg.eigvalsh(observed_moments(fit.model.layout, fit.theta_draws)[1]).min() > 0
+    means = table(fit).loc[["y1~1", "y2~1", "y3~1"]]
+    assert (np.abs(means["estimate"] - data.mean().to_numpy()) < 0.15 * means["se"]).all()
+
+
+@pytest.mark.parametrize("method", ["lasso", "horseshoe"])
+def test_a_penalized_residual_covariance_is_found_under_missing_data(method):
+    rng = np.random.default_rng(3)
+    y = rng.normal(size=(600, 1)) + 0.6 * rng.normal(size=(600, 6))
+    y[:, :2] += 0.7 * rng.normal(size=(600, 1))
+    y[y[:, 0] > 0.5, 5] = np.nan  # missing at random: the complete cases have a mean near −.5
+    data = pd.DataFrame(y, columns=list("abcdef"))
+    fit = simstudy.fit("g =~ a + b + c + d + e + f", data, method=method, penalize=["residual_covariances"], seed=1)
+    found = table(fit)
+    assert (fit.status, fit.measures["ntotal"]) == ("ok", 600)
+    assert found.loc["a~~b", "estimate"] == pytest.approx(0.49, abs=0.15)
+    assert found[found["penalized"]].drop("a~~b")["estimate"].abs().max() < 0.06
+    assert abs(found.loc["f~1", "estimate"]) < 0.15
+
+
+def test_weak_priors_do_not_identify_a_model(hs):
+    fit = simstudy.fit("f =~ NA*x1 + x2 + x3 + x4", hs, method="bayes")
+    assert fit.status == "unidentified"
+
+
+@pytest.mark.parametrize(
+    ("priors", "message"),
+    [
+        ({"loadings": "normall(0, 1)"}, "Did you mean 'normal'"),
+        ({"loadings": "normal(0)"}, r"normal\(location, sd\)"),
+        ({"loadings": "normal(0, -1)"}, "sd must be"),
+        ({"loadings": "uniform(2, 1)"}, "upper must be"),
+        ({"variances": "gamma(1, 1)"}, r"\[sd\], \[variance\]"),
+        ({"loadings": "gamma(1, 1)[sd]"}, "is for variances"),
+        ({"loadings": "lkj(2)"}, "covariances"),
+        ({"f=~x1": "normal(0, 1)"}, "reaches no parameter"),
+    ],
+)
+def test_bad_priors_are_refused(hs, priors, message):
+    with pytest.raises(simstudy.InputError, match=message):
+        simstudy.fit("f =~ x1 + x2 + x3", hs, method="bayes", priors=priors)
