@@ -17,6 +17,7 @@ N = 40
 MODEL = "f =~ y1 + y2 + y3\nf ~ x1 + x2 + x3\ny3 ~~ y4"
 PRIORS = {"loadings": "normal(1, 0.25)", "variances": "gamma(8, 8)[sd]", "y3~~y4": "lkj(2)"}
 WEIGHTS = ["f~x1", "f~x2", "f~x3"]
+_STUDENT = {"regressions": "student_t(4, 0.2, 0.5)"}
 
 
 def _half_cauchy(rng, size, scale=1.0):
@@ -32,7 +33,7 @@ def _horseshoe_plus(rng, size):
     return rng.normal(0, _half_cauchy(rng, size, _half_cauchy(rng, (size[0], 1)) * _half_cauchy(rng, size)))
 
 
-def _regularized_horseshoe(rng, size):
+def _regularized(rng, size):
     tau, rho = _half_cauchy(rng, (size[0], 1), 1 / (size[1] - 1) / np.sqrt(N)), _half_cauchy(rng, size)
     c_squared = 1 / rng.gamma(4 / 2, 2 / (4 * 2.0**2), (size[0], 1))
     return rng.normal(0, tau * np.sqrt(c_squared * rho**2 / (c_squared + tau**2 * rho**2)))
@@ -45,7 +46,7 @@ def _spike_slab(rng, size):
 
 # label -> (method, settings, draws of the weights with shape (draw, weight))
 CASES = {
-    "bayes": ("bayes", {"priors": PRIORS | {"regressions": "student_t(4, 0.2, 0.5)"}}, lambda r, s: 0.2 + 0.5 * r.standard_t(4, s)),
+    "bayes": ("bayes", {"priors": PRIORS | _STUDENT}, lambda r, s: 0.2 + 0.5 * r.standard_t(4, s)),
     "bayes_ridge, fixed": ("bayes_ridge", {"variance": 0.04}, lambda r, s: r.normal(0, 0.2, s)),
     "bayes_ridge": ("bayes_ridge", {}, lambda r, s: r.normal(0, np.sqrt(r.random((s[0], 1))), s)),
     "bayes_lasso, fixed": ("bayes_lasso", {"scale": 0.3}, lambda r, s: r.laplace(0, 0.3, s)),
@@ -53,9 +54,9 @@ CASES = {
     "balasso": ("balasso", {}, _balasso),
     "horseshoe": ("horseshoe", {}, lambda r, s: r.normal(0, _half_cauchy(r, s) * _half_cauchy(r, (s[0], 1)))),
     "horseshoe_plus": ("horseshoe_plus", {}, _horseshoe_plus),
-    "regularized_horseshoe": ("regularized_horseshoe", {"expected_nonzero": 1, "relative": False}, _regularized_horseshoe),
+    "regularized_horseshoe": ("regularized_horseshoe", {"expected_nonzero": 1, "relative": False}, _regularized),
     "spike_slab": ("spike_slab", {"relative": False}, _spike_slab),
-}  # fmt: skip
+}
 
 
 def simulate(label, rng):

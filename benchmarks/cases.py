@@ -12,7 +12,7 @@ FOLDER = Path(__file__).parent / "workloads"
 PRIORS = ("horseshoe", "horseshoe_plus", "balasso")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Workload:
     name: str
     family: str  # cfa, mimic or growth: which Stan program fits it

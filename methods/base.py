@@ -113,7 +113,7 @@ class Fit:
         """Fit measures under lavaan's names, at `theta`, together with the diagnostics."""
         from simstudy.sem.indices import fit_measures
 
-        found = {"ntotal": self.sample.n, "dropped": self.sample.dropped}
+        found: dict[str, float] = {"ntotal": self.sample.n, "dropped": self.sample.dropped}
         if self.theta is not None and "logl" in self.diagnostics:
             logl, npar = self.diagnostics["logl"], self.diagnostics["npar"]
             found |= fit_measures(self.sample, self.theta, logl, npar, self.diagnostics.get("chisq.scaling.factor"))

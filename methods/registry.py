@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, dataclass_transform
 
 from simstudy.methods.base import Method
 from simstudy.sem.validation import InputError, build, schema, suggest
@@ -26,6 +26,7 @@ _MODULES |= dict.fromkeys(_BAYESIAN, "bayesian.shrinkage")
 _METHODS: dict[str, type[Method]] = {}
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 def register(name: str) -> Callable[[type[M]], type[M]]:
     """A class decorator that makes the annotated attributes typed settings, and the method available by name."""
 

@@ -17,7 +17,8 @@ class Traceable:
 
     def traced(self) -> Any:
         """The method as a JAX pytree."""
-        _register(type(self))
+        cls: Any = type(self)
+        _register(cls)
         return self
 
 

@@ -92,7 +92,8 @@ class ShrinkagePrior(Settings, Traceable, Method):
         if self.criteria:
             fit.diagnostics |= compute_criteria(sample, fit.theta_draws.reshape(-1, len(vague)), self.criteria, seed)
         for scale in self.sweep:
-            other = dataclasses.replace(self, sweep=(), criteria=(), **{self.swept: scale}).fit(sample, seed)
+            changes: dict[str, Any] = {"sweep": (), "criteria": (), self.swept: scale}
+            other = dataclasses.replace(self, **changes).fit(sample, seed)
             fit.swept.append((scale, other.status, other.columns["estimate"]))
         return fit
 

@@ -64,9 +64,6 @@ class Run(NamedTuple):
         return bool((found.rhat <= MAX_RHAT).all() and (np.minimum(found.ess_bulk, found.ess_tail) >= MIN_ESS).all())
 
 
-_SIZES: dict[Any, int] = {}
-
-
 def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Callable[[dict], np.ndarray]) -> Run:
     """Warm up, and then double the draws until R-hat and ESS pass or `max_draws` is reached.
 
@@ -74,8 +71,7 @@ def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Ca
     draws diverge, they are thrown away and the step size is halved, up to three times.
     """
     data, rng = jax.device_put(data), np.random.default_rng(seed)
-    key = (target, jax.tree.structure(data), *(leaf.shape for leaf in jax.tree.leaves(data)))
-    size = _SIZES[key] if key in _SIZES else _SIZES.setdefault(key, target.size(data))
+    (size,) = _origin.eval_shape(target, data).shape
     gradients = 0
 
     def run(chains: Chain, warm: bool, count: int) -> tuple[Chain, dict[str, np.ndarray]]:
@@ -106,6 +102,12 @@ def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Ca
         if result.converged or kept >= settings.max_draws:
             return result
         wanted = min(2 * kept, settings.max_draws)
+
+
+@partial(jax.jit, static_argnums=0)
+def _origin(target: Target, data: Any) -> Array:
+    """Only its shape is used. JAX remembers that, so the target is traced once."""
+    return jnp.zeros(target.size(data))
 
 
 def _pooled(chains: Chain) -> Chain:

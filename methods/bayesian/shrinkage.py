@@ -52,7 +52,7 @@ class BayesLasso(ShrinkagePrior):
     rate: Positive = 0.05
 
     def scales(self, count: int, n: Array) -> Array:
-        b = self.scale
+        b: Array = self.scale
         if b is None:
             b = 1 / jnp.sqrt(numpyro.sample("lambda_squared", dist.Gamma(self.shape, self.rate)))
         return b * jnp.sqrt(2 * _each("mixing", dist.Exponential(1.0), count))

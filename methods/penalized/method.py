@@ -83,13 +83,14 @@ class Penalty(Tuning, Traceable, Method):
         path = self._path(sample)
         scores = self._scores(path, seed)
         fit = self._stable_fit(path, seed) if self.criterion == "stability" else self._chosen_fit(path, scores)
-        return PathFit(**(vars(fit) | {"method": self}), solved=path, scores=scores)
+        fit.method = self
+        return PathFit(**vars(fit), solved=path, scores=scores)
 
     def _path(self, sample: Sample, lambdas: np.ndarray | None = None) -> Path:
         """Methods that differ only in how they choose λ share one path."""
         if lambdas is None and self.lambdas is not None:
             lambdas = np.unique(self.lambdas)[::-1]
-        defaults = {field.name: field.default for field in dataclasses.fields(Tuning)}
+        defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Tuning)}
         key = (dataclasses.replace(self, **defaults), self.n_lambdas if lambdas is None else lambdas.tobytes())
         if key not in sample.memo:
             weights = self.weights(sample)

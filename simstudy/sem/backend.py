@@ -55,7 +55,7 @@ def _private_cache() -> Path | None:
 
 
 jax.config.update("jax_enable_x64", True)
-if jax.config.jax_compilation_cache_dir is None and (_cache := _private_cache()):
+if jax.config.values["jax_compilation_cache_dir"] is None and (_cache := _private_cache()):
     jax.config.update("jax_compilation_cache_dir", str(_cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     # JAX compiles again when an entry is damaged or half written.

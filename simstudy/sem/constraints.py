@@ -53,12 +53,12 @@ def build_map(rows: list[Row], syntax: Syntax, penalize: tuple[str, ...], groups
     chosen = {r for selector in penalize for r in _penalized_rows(selector, parameters)}
     if shifted := chosen & set(differenced):
         raise InputError(f"Penalize either {parameters[min(shifted)].name} or its difference between groups, not both.")
-    penalized = basis[sorted(chosen)].any(axis=0)
+    penalized = np.count_nonzero(basis[sorted(chosen)], axis=0) > 0
     for left, right in syntax.constraints:
         offset, basis, kept = _eliminate(left, right, syntax, parameters, offset, basis, penalized)
         owners, penalized = list(np.array(owners)[kept]), penalized[kept]
     alone = (np.count_nonzero(basis, axis=1) == 1) & (offset == 0)
-    flags = zip(parameters, basis.any(axis=1), alone & basis[:, penalized].any(axis=1), strict=True)
+    flags = zip(parameters, np.count_nonzero(basis, axis=1) > 0, alone & basis[:, penalized].any(axis=1), strict=True)
     final = tuple(p._replace(free=bool(free), penalized=bool(shrunk)) for p, free, shrunk in flags)
     return LinearMap(final, offset, basis, np.array(owners, dtype=int), np.array(differenced, dtype=int))
 

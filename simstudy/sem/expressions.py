@@ -59,7 +59,7 @@ def evaluate(expression: Expression, values: Mapping[str, Any]) -> Any:
             raise error_at(
                 name, f"{name}() is not supported here. The functions of one value are {', '.join(FUNCTIONS)}."
             )
-        function = FUNCTIONS[name]
+        function = FUNCTIONS[str(name)]
     elif expression.data in _OPERATORS:
         function, arguments = _OPERATORS[expression.data], expression.children
     else:

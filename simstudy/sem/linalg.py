@@ -47,7 +47,7 @@ def _gather(values: Array, index: np.ndarray) -> Array:
 
 @jax.custom_jvp
 def invert(matrix: Array) -> tuple[Array, Array]:
-    """The inverse and log-determinant of symmetric matrices. The latter is not finite unless they are positive definite."""
+    """The inverse of symmetric matrices, and a log-determinant that is finite only if they are positive definite."""
     size = matrix.shape[-1]
     if size > _SWEPT:
         root = jnp.linalg.cholesky(matrix)

@@ -114,7 +114,7 @@ class Sample:
     def check(self) -> None:
         """Refuse data on which no method could give a meaningful answer."""
         names = np.array(self.model.columns)
-        for g, (label, rows) in enumerate(zip(self.model.groups, self.groups, strict=True)):
+        for label, rows in zip(self.model.groups, self.groups, strict=True):
             where = f" in group '{label}'" if label else ""
             if len(rows) < 3:
                 raise InputError(f"Only {len(rows)} cases can be used{where}, and a fit needs at least 3.")

@@ -10,7 +10,7 @@ from simstudy.sem.validation import listing
 
 
 def standardize(sample: Sample, theta: np.ndarray) -> np.ndarray:
-    """lavaan's std.all for each of `model.parameters`: every variable has variance 1, and covariances are correlations."""
+    """lavaan's std.all for each of `model.parameters`: variables have variance 1, and covariances are correlations."""
     model, layout, k = sample.model, sample.model.layout, len(sample.model.predictors)
     a, b, s = layout.matrices(layout.entries(theta))
     effects = total_effects(a, layout.depth)

@@ -56,7 +56,7 @@ def _patterns(rows: np.ndarray, observed: int, count: int) -> list[tuple[np.ndar
 
 
 def _reduce(rows: np.ndarray) -> np.ndarray:
-    return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 
 def _padded(blocks: int) -> int:
