@@ -63,12 +63,12 @@ def simulate(
 
     `settings` are the keys of that block, such as `standardized=True`. Without a seed, each call draws afresh.
     """
-    from simstudy.data.registry import build_population, population_names  # fitting does not wait for SciPy
+    from simstudy.data.registry import build_population  # fitting does not wait for SciPy
 
     if isinstance(population, Fit):
         population = as_population(population)
     elif not isinstance(population, Mapping):
-        population = {"use" if population in population_names() else "model": population}
+        population = {"model" if "~" in str(population) else "use": population}
     chance = build(_Chance, {"seed": 0 if seed is None else seed, "n": n})
     built = build_population({**population, **settings}, "")
     columns, membership = built.draw(chance.n, np.random.default_rng(None if seed is None else chance.seed))

@@ -81,6 +81,9 @@ def _write(fits: Mapping[str, "Fit"], folder: Path) -> None:
     from simstudy.api import as_population
 
     folder.mkdir(parents=True, exist_ok=True)
+    population = folder / "population.yaml"
+    if (folder / "fits.csv").exists():
+        population.unlink(missing_ok=True)  # an earlier fit's must not pass for this one's
     estimates = pd.concat({name: fitted.estimates for name, fitted in fits.items()}, names=["method"])
     write_csv(estimates.reset_index("method"), folder / "estimates.csv")
     outcomes = [
@@ -90,8 +93,7 @@ def _write(fits: Mapping[str, "Fit"], folder: Path) -> None:
     ]
     write_csv(pd.DataFrame(outcomes), folder / "fits.csv")
     written = ["estimates.csv", "fits.csv"]
-    first, population = next(iter(fits.values())), folder / "population.yaml"
-    population.unlink(missing_ok=True)  # an earlier fit's must not pass for this one's
+    first = next(iter(fits.values()))
     if first.status == "ok" and first.admissible and first.theta is not None:
         block = as_population(first)
         model = "".join(f"    {line}\n" for line in block.pop("model").splitlines())

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any
@@ -64,7 +65,10 @@ def group_labels(frame: pd.DataFrame, name: str, reading: Reading) -> tuple[tupl
 
 
 def _label(value: Any) -> str:
-    return str(int(value)) if isinstance(value, float | np.floating) and value.is_integer() else str(value).strip()
+    """Values that look the same get the same label."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", " ".join(str(value).split()))
 
 
 def _missing_words(reading: Reading) -> frozenset[str]:

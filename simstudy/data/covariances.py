@@ -56,8 +56,10 @@ def looks_like_covariances(frame: pd.DataFrame, names: Sequence[str]) -> bool:
     rows, columns = frame.shape
     if not 1 < rows <= min(columns + 1, MAX_VARIABLES):
         return False
-    cells = frame.astype(str).to_numpy()
-    return _labels(frame, names) is not None or (rows == columns and bool((cells == cells.T).all()))
+    if rows != columns:
+        return _labels(frame, names) is not None
+    cells = frame.astype(str).fillna("").to_numpy()
+    return _labels(frame, names) is not None or bool(((cells == cells.T) | (cells == "") | (cells.T == "")).all())
 
 
 def _needs_means(analysis: Analysis) -> bool:
@@ -66,8 +68,8 @@ def _needs_means(analysis: Analysis) -> bool:
 
 
 def _labels(frame: pd.DataFrame, names: Sequence[str]) -> list[str] | None:
-    """The rows' names, from the index or from one of the first columns."""
-    for cells in (frame.index, *frame.iloc[:, :3].to_numpy(dtype=object).T):
+    """The rows' names, from the index or from a column of text."""
+    for cells in (frame.index, *frame.select_dtypes(exclude="number").to_numpy(dtype=object).T):
         if set(labels := [str(cell).strip() for cell in cells]) >= set(names):
             return labels
     return None

@@ -89,8 +89,8 @@ class Invariance(Family):
     loading_difference_size: Reals
     intercept_differences: Natural
     intercept_difference_size: Reals
-    later_mean: Real
-    later_variance: Positive
+    mean_shift: Real
+    variance_ratio: Positive
     anchor: bool
 
     @property
@@ -106,9 +106,9 @@ class Invariance(Family):
         if max(self.loading_differences, self.intercept_differences) >= self.items:
             raise InputError(f"At most {self.items - 1} of {self.items} items can differ, since y1 never does.")
         found = paths("f", "=~", ys, self.each("loadings", self.items)) | self.variances("residual_variance", ys)
-        found[Entry("f", "~~", "f")] = self.later_variance if group else 1.0
+        found[Entry("f", "~~", "f")] = self.variance_ratio if group else 1.0
         if group:
-            found[Entry("f", "~1", "")] = self.later_mean
+            found[Entry("f", "~1", "")] = self.mean_shift
             for item, size in zip(
                 ys[::-1], self.each("loading_difference_size", self.loading_differences), strict=False
             ):

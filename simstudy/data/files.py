@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -124,7 +125,7 @@ def _header(rows: Sequence[Row], names: Sequence[str]) -> tuple[int, int]:
 
 def _table(rows: list[Row], names: Sequence[str], unit: str, row_names: bool = False) -> pd.DataFrame:
     """Blank rows are no cases. With `row_names` the header may lack its first cell, as R's write.table leaves it."""
-    rows = [(number, cells) for number, cells in rows if any(str(cell).strip() for cell in cells)]
+    rows = [(number, cells) for number, cells in rows if _has_content(cells)]
     if not rows:
         raise InputError("The data file is empty.")
     position = _header(rows, names)[1]
@@ -132,32 +133,36 @@ def _table(rows: list[Row], names: Sequence[str], unit: str, row_names: bool = F
     positions(header, names)
     if position:
         warn(f"The column names are in {unit} {rows[position][0]}, and what stands above them was not read.")
-    while not header[-1]:
-        header.pop()
     if not body:
         raise InputError("The data file has column names, but no rows.")
-    if row_names and all(len(cells) == len(rows[position][1]) + 1 for _, cells in body) and body[-1][1][-1].strip():
+    if row_names and all(len(cells) == len(header) + 1 for _, cells in body) and body[-1][1][-1].strip():
         header.insert(0, "")
-    _check_rows(body, header, len(rows[position][1]), unit)
+    while not header[-1] and not any(_has_content(cells[len(header) - 1 :]) for _, cells in body):
+        header.pop()
+    _check_rows(body, len(header), unit)
     cells = [(cells + [""] * len(header))[: len(header)] for _, cells in body]
     frame = pd.DataFrame(cells, index=[number for number, _ in body], columns=header, dtype=object)
     frame.attrs["unit"] = unit
     return frame
 
 
-def _check_rows(body: list[Row], header: list[str], width: int, unit: str) -> None:
+def _has_content(cells: list[Any]) -> bool:
+    return any(str(cell).strip() for cell in cells)
+
+
+def _check_rows(body: list[Row], width: int, unit: str) -> None:
     """A row of the wrong length has its values under the wrong names, unless the rows form a matrix's triangle."""
     lengths = [len(cells) for _, cells in body]
-    triangle = len(body) > 1 and lengths[0] <= 3 and lengths[1] == lengths[0] + 1 and len(header) in lengths
+    rising = list(range(lengths[0], width + 1))
+    triangle = len(rising) > 1 and lengths in (rising, [*rising, width])  # the means may follow
+    usual = max(statistics.mode(lengths), width)  # every row may end in a delimiter
     for number, cells in body:
-        if (len(cells) < len(header) and not triangle) or any(map(str.strip, cells[max(width, len(header)) :])):
-            raise InputError(
-                f"{unit.capitalize()} {number} of the data has {len(cells)} cell(s) for {len(header)} columns."
-            )
+        if (len(cells) != usual and not triangle) or _has_content(cells[width:]):
+            raise InputError(f"{unit.capitalize()} {number} of the data has {len(cells)} cell(s) for {width} columns.")
     number, cells = body[-1]
-    if len(body) > len(header) + 1 and (words := [cell for cell in cells if _SUMMARY.fullmatch(str(cell).strip())]):
+    if len(body) > width + 1 and (words := [cell for cell in cells if _SUMMARY.fullmatch(str(cell).strip())]):
         column = cells.index(words[0])
-        if sum(others[column : column + 1] == words[:1] for _, others in body) == 1 and header[column] not in ("", " "):
+        if sum(others[column : column + 1] == words[:1] for _, others in body) == 1:
             raise InputError(
                 f"{unit.capitalize()} {number} of the data says '{words[0]}', so it is no case. Remove it."
             )

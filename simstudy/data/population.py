@@ -3,12 +3,13 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from simstudy.sem.model import Model
+from simstudy.sem.validation import InputError
 
 GROUP_COLUMN = "group"
 
@@ -69,3 +70,22 @@ class Population(ABC):
     def content(self) -> dict[str, Any]:
         """What the population is, as JSON. It seeds the samples, and guards stored results against a change."""
         return {"use": self.name, **(dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {})}
+
+
+def checked(draw: Callable[..., Draw]) -> Callable[..., Draw]:
+    """A plugin's `draw`, held to what its class declares. Models are compiled from the declaration."""
+
+    def checked_draw(self: Population, n: int, rng: np.random.Generator) -> Draw:
+        drawn, who = draw(self, n, rng), f"The population '{self.name}'"
+        if not isinstance(drawn, Draw) or (drawn.membership is None) != (len(self.groups) == 1):
+            raise InputError(f"{who} must return simstudy.Draw(columns), with a membership if it has several groups.")
+        for name in self.variables:
+            if np.shape(drawn.columns.get(name, ())) != (n,):
+                raise InputError(f"{who} must draw {n} values of '{name}'.")
+            if name not in self.incomplete and np.isnan(drawn.columns[name]).any():
+                raise InputError(
+                    f"{who} drew missing cells of '{name}', which is not among its `incomplete` variables."
+                )
+        return drawn
+
+    return checked_draw

@@ -12,7 +12,7 @@ from simstudy.data.family import Family
 from simstudy.data.likert import Likert
 from simstudy.data.missingness import Missing
 from simstudy.data.path_families import Growth, Mediation, Mimic, Regression
-from simstudy.data.population import GROUP_COLUMN, Population
+from simstudy.data.population import GROUP_COLUMN, Population, checked
 from simstudy.data.settings import Settings
 from simstudy.data.structural import StructuralPopulation
 from simstudy.data.values import count_groups, read_values
@@ -41,6 +41,7 @@ def register_population(name: str) -> Callable[[type[P]], type[P]]:
         if not issubclass(cls, Population) or cls.__abstractmethods__:
             raise InputError(f"The population '{name}' must subclass simstudy.Population, with variables and draw.")
         cls.name = name
+        cls.draw = checked(cls.draw)  # type: ignore[method-assign]
         _PLUGINS[name] = decorated = schema(cls)
         return decorated
 
@@ -79,7 +80,7 @@ def _with_defaults(name: str, given: dict[str, Any]) -> dict[str, Any]:
     """A default gives way to what replaces it: residual variances to `standardized`, and `waves` to `times`."""
     defaults = dict(family_defaults(name))
     if given.get("standardized") is True:
-        defaults |= {key: None for key in defaults if key.endswith("_variance") and not key.startswith("later")}
+        defaults |= {key: None for key in defaults if key.endswith("_variance")}
     if given.get("times"):
         defaults |= {key: None for key in defaults if key == "waves"}
     return defaults | given

@@ -94,6 +94,8 @@ def test_frames_and_mappings(read, data):
         (CLEAN.replace("4.125", '"4,125"'), "line 5 holds '4,125', but the decimal mark is a point"),
         (CLEAN.replace("4.125", "4,125"), "Line 5 of the data has 4 cell"),
         (CLEAN.replace("4.125,", ""), "Line 5 of the data has 2 cell"),
+        (CLEAN.replace("4.125,7,y", "4,125,7,"), "Line 5 of the data has 4 cell"),
+        ("a b\n2\n.5 3\n", "sample_nobs"),
         (CLEAN.replace(",w", ',"w'), "Line 3.*stray quote"),
         (CLEAN.replace("note", "b"), "more than one column called: b"),
         (CLEAN.replace("a,", "A,", 1), "lack these variables of the model: a. Did you mean 'A'"),
@@ -133,6 +135,12 @@ def test_a_title_is_skipped_with_a_warning(read):
         assert_array_equal(read("Study 2, wave 1\n\n" + CLEAN).groups[0], EXPECTED)
 
 
+def test_group_labels_that_look_alike_are_one_group(read, hs):
+    spellings = ["É cole", "E\u0301 cole", " É\u00a0cole"]
+    frame = hs.assign(site=[spellings[row % 3] if row < 150 else "other" for row in range(301)])
+    assert read(frame, "x1 ~ x2", group="site").model.groups == ("É cole", "other")
+
+
 def test_groups_come_in_order_of_appearance(read, hs):
     frame = hs.assign(code=3.0 - hs["sex"])
     frame.loc[5, "code"] = np.nan
@@ -149,6 +157,7 @@ def test_groups_come_in_order_of_appearance(read, hs):
         "b,a\n3,.5\n.5,2\n",
         "name,a,b\nb,.5,3\na,2,\n",
         "a b\n2\n.5 3\n",
+        "b,a,\n.5,2,a\n3,.5,b\n",
         "a b\na 2 .5\nb .5 3\n",
         pd.DataFrame(MATRIX, index=["a", "b"], columns=["a", "b"]),
     ],

@@ -172,3 +172,17 @@ def test_a_plugin_needs_only_variables_and_draw(monkeypatch):
         build_population({"use": "walk", "drfit": 2})
     with pytest.raises(InputError, match="is taken"):
         simstudy.register_population("cfa")(Walk)
+
+
+def test_a_plugin_must_declare_its_missing_cells(monkeypatch):
+    monkeypatch.setattr(registry, "_PLUGINS", {})
+
+    @simstudy.register_population("gaps")
+    class Gaps(simstudy.Population):
+        variables = ("y",)
+
+        def draw(self, n, rng):
+            return Draw({"y": np.full(n, np.nan)})
+
+    with pytest.raises(InputError, match="missing cells of 'y'"):
+        simstudy.simulate("gaps", 5)
