@@ -36,8 +36,10 @@ def compiled(static: int, one_loop: bool = False) -> Callable[[Callable[..., Any
             TRACES[function.__name__] += 1
             return function(*arguments)
 
-        # Handing an operation to the YNNPACK library would split a loop that could otherwise be one function.
-        options = {"xla_cpu_experimental_ynn_fusion_type": ""} if one_loop else {}
+        # LLVM's expensive passes add a third to the compilation, and nothing to the speed.
+        options: dict[str, Any] = {"xla_llvm_disable_expensive_passes": True}
+        if one_loop:  # handing an operation to the YNNPACK library would split the loop
+            options["xla_cpu_experimental_ynn_fusion_type"] = ""
         return jax.jit(counted, static_argnums=range(static), compiler_options=options)
 
     return decorate

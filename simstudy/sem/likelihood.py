@@ -21,7 +21,7 @@ import numpy as np
 
 from simstudy.sem.backend import compiled, jax, jnp
 from simstudy.sem.layout import Array, Layout, total_effects
-from simstudy.sem.linalg import invert
+from simstudy.sem.linalg import apply, invert, product
 from simstudy.sem.statistics import Statistics
 
 
@@ -38,7 +38,6 @@ class _Group(NamedTuple):
 
 
 class _Block(NamedTuple):
-    deviance: Array
     kt: Array
     kc: Array
     g: Array  # (row, target)
@@ -57,11 +56,18 @@ class _Ends(NamedTuple):
 def deviance_and_gradient(layout: Layout, theta: Array, statistics: Statistics) -> tuple[Array, Array]:
     ends = _ends(layout)
 
-    def of_block(group: _Group, data: Statistics) -> tuple[Array, Array]:
-        block = _block(group, data)
-        return block.deviance, data.weight * (group.t.T @ block.kc) - block.g.T @ block.v
+    def of_group(group: _Group, data: Statistics) -> tuple[Array, Array]:
+        """All blocks at once, on the last axis."""
+        p, (blocks, height, k) = layout.observed, data.x.shape
+        x, both = data.x.T.reshape(k, height * blocks), data.seen.T[:, None] * data.seen.T
+        inverse, log_determinant = invert(jnp.where(both > 0, group.sigma[..., None], jnp.eye(p)[..., None]))
+        residuals = data.y.T.reshape(p, -1) - product(group.pi, x)
+        scaled = apply(inverse * both, residuals.reshape(p, height, blocks)).reshape(p, -1)
+        deviance = jnp.where(data.weight > 0, data.weight * log_determinant, 0.0).sum() + (scaled * residuals).sum()
+        on_sigma = (inverse * both) @ data.weight - product(scaled, scaled.T)
+        return deviance, product(group.t.T, product(on_sigma, group.c) - product(product(scaled, x.T), group.means.T))
 
-    deviance, half = _sum_blocks(of_block, layout, theta, statistics)
+    deviance, half = _map_groups(of_group, layout, theta, statistics)
     gradient = ends.factor * half[:, ends.i, ends.j]
     return deviance.sum(), gradient[0] if layout.is_direct else jnp.einsum("ge,geq->q", gradient, layout.basis)
 
@@ -81,7 +87,16 @@ def hessian(layout: Layout, theta: Array, statistics: Statistics, observed: Arra
         q, g, n = q[i][:, j], g[i][:, j], n[i][:, j]
         return w * q * q.T + n * g.T + g * n.T + p[i][:, i] * y[j][:, j] + m[i][:, i] * v[j][:, j]
 
-    blocks = _sum_blocks(of_block, layout, theta, statistics) * np.outer(ends.factor, ends.factor) / 2
+    def of_group(group: _Group, data: Statistics) -> Array:
+        """One block at a time, skipping the padding."""
+
+        def add(index: Any, total: Array) -> Array:
+            return total + of_block(group, jax.tree.map(lambda array: array[index], data))
+
+        zero = jnp.zeros((layout.varying, layout.varying))
+        return add(0, zero) if len(data.weight) == 1 else jax.lax.fori_loop(0, (data.weight > 0).sum(), add, zero)
+
+    blocks = _map_groups(of_group, layout, theta, statistics) * np.outer(ends.factor, ends.factor) / 2
     if layout.is_direct:
         return blocks[0]
     return jnp.einsum("gep,geq->pq", layout.basis, blocks @ layout.basis)
@@ -102,7 +117,7 @@ def case_gradients(layout: Layout, theta: np.ndarray, group: int, rows: np.ndarr
     for index, gaps in enumerate(patterns):
         cases = membership == index
         data = Statistics(rows[cases, :k], np.nan_to_num(rows[cases, k:]), ~gaps, 1.0)
-        block = _block(matrices, data, lambda sigma: (np.linalg.inv(sigma), 0.0))
+        block = _block(matrices, data)
         gradients[cases] = (matrices.t.T @ block.kc)[ends.i, ends.j] - block.g[:, ends.i] * block.v[:, ends.j]
     return (ends.factor * gradients) @ layout.basis[group]
 
@@ -142,34 +157,21 @@ def _group(layout: Layout, entries: Array) -> _Group:
     )
 
 
-def _block(group: _Group, data: Statistics, inverter: Callable[[Array], Any] = invert) -> _Block:
-    xp = group.sigma.__array_namespace__()
-    both = data.seen[:, None] * data.seen
-    inverse, log_determinant = inverter(xp.where(both > 0, group.sigma, xp.eye(len(both))))
-    k = inverse * both
-    residuals = data.y - data.x @ group.pi.T
-    scaled, mu = residuals @ k, data.x @ group.means.T
-    deviance = xp.where(data.weight > 0, data.weight * log_determinant, 0.0) + (scaled * residuals).sum()
-    return _Block(deviance, k @ group.t, k @ group.c, scaled @ group.t, mu + scaled @ group.c, mu)
+def _block(group: _Group, data: Statistics) -> _Block:
+    xp, both = group.sigma.__array_namespace__(), data.seen[:, None] * data.seen
+    masked = xp.where(both > 0, group.sigma, xp.eye(len(both)))
+    k = (np.linalg.inv(masked) if xp is np else invert(masked)[0]) * both
+    scaled, mu = (data.y - data.x @ group.pi.T) @ k, data.x @ group.means.T
+    return _Block(k @ group.t, k @ group.c, scaled @ group.t, mu + scaled @ group.c, mu)
 
 
-def _sum_blocks(
-    of_block: Callable[[_Group, Statistics], Any], layout: Layout, theta: Array, statistics: Statistics
+def _map_groups(
+    function: Callable[[_Group, Statistics], Any], layout: Layout, theta: Array, statistics: Statistics
 ) -> Any:
-    """Sum a function over each group's blocks, skipping the padding. The results keep a leading group axis."""
+    """The function's results, with a leading group axis."""
 
     def of_group(arguments: tuple[Array, Statistics]) -> Any:
-        entries, blocks = arguments
-        group = _group(layout, entries)
-
-        def term(index: Any) -> Any:
-            return of_block(group, jax.tree.map(lambda array: array[index], blocks))
-
-        if len(blocks.weight) == 1:
-            return term(0)
-        zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, 0))
-        used = (blocks.weight > 0).sum()
-        return jax.lax.fori_loop(0, used, lambda index, total: jax.tree.map(jnp.add, total, term(index)), zero)
+        return function(_group(layout, arguments[0]), arguments[1])
 
     arguments = (layout.entries(theta), statistics)
     if layout.groups > 1:

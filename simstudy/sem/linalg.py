@@ -45,24 +45,35 @@ def _gather(values: Array, index: np.ndarray) -> Array:
     return taken if (index >= 0).all() else jnp.where(index >= 0, taken, 0.0)
 
 
+def apply(matrices: Array, columns: Array) -> Array:
+    """Each block's matrix (i, j, block) times each of its columns (j, row, block)."""
+    if matrices.shape[-1] == 1:
+        return product(matrices[..., 0], columns[..., 0])[..., None]
+    return (matrices[:, :, None] * columns).sum(axis=1)
+
+
 @jax.custom_jvp
 def invert(matrix: Array) -> tuple[Array, Array]:
-    """The inverse of symmetric matrices, and a log-determinant that is finite only if they are positive definite."""
-    size = matrix.shape[-1]
+    """The inverse of symmetric matrices, and a log-determinant that is finite only if they are positive definite.
+
+    The matrix is on the first two axes. A further axis comes last, where the processor's vector units run along it.
+    """
+    size = len(matrix)
     if size > _SWEPT:
-        root = jnp.linalg.cholesky(matrix)
-        half = jax.scipy.linalg.solve_triangular(root, jnp.broadcast_to(jnp.eye(size), matrix.shape), lower=True)
-        return half.mT @ half, 2 * jnp.log(jnp.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+        root = jnp.linalg.cholesky(jnp.moveaxis(matrix, (0, 1), (-2, -1)))
+        half = jax.scipy.linalg.solve_triangular(root, jnp.broadcast_to(jnp.eye(size), root.shape), lower=True)
+        log_determinant = 2 * jnp.log(jnp.diagonal(root, axis1=-2, axis2=-1)).sum(axis=-1)
+        return jnp.moveaxis(half.mT @ half, (-2, -1), (0, 1)), log_determinant
 
     def sweep(k: Any, state: tuple[Array, Array]) -> tuple[Array, Array]:
         swept, log_determinant = state
-        here = jnp.arange(size) == k
-        pivot = swept[..., k, k]
-        row = jnp.where(here, -1.0, swept[..., k, :])
+        here = jnp.arange(size).reshape(-1, *[1] * (matrix.ndim - 2)) == k
+        pivot = swept[k, k]
+        row = jnp.where(here, -1.0, swept[k])
         rest = jnp.where(here[:, None] | here, 0.0, swept)
-        return rest - row[..., :, None] * (row / pivot[..., None])[..., None, :], log_determinant + jnp.log(pivot)
+        return rest - row[:, None] * (row * (1 / pivot)), log_determinant + jnp.log(pivot)
 
-    state = (matrix, jnp.zeros(matrix.shape[:-2]))
+    state = (matrix, jnp.zeros(matrix.shape[2:]))
     if size <= _UNROLLED:
         for k in range(size):
             state = sweep(k, state)
@@ -75,7 +86,5 @@ def invert(matrix: Array) -> tuple[Array, Array]:
 def _invert_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     inverse, log_determinant = invert(primals[0])
     (change,) = tangents
-    return (inverse, log_determinant), (
-        -product(product(inverse, change), inverse),
-        (inverse * change).sum(axis=(-2, -1)),
-    )
+    times = product if inverse.ndim == 2 else apply
+    return (inverse, log_determinant), (-times(times(inverse, change), inverse), (inverse * change).sum(axis=(0, 1)))

@@ -21,7 +21,7 @@ import numpy as np
 from simstudy.sem.backend import jax, jnp
 from simstudy.sem.layout import Array, Layout
 from simstudy.sem.likelihood import deviance_and_gradient
-from simstudy.sem.linalg import invert, product, take
+from simstudy.sem.linalg import apply, invert, product, take
 from simstudy.sem.statistics import Statistics
 
 
@@ -52,40 +52,38 @@ def structured_deviance(layout: Layout, complete: bool, theta: Array, statistics
 
 
 def _group_deviance(layout: Layout, complete: bool, entries: Array, data: Statistics) -> Array:
-    p, (a, b, s) = layout.observed, layout.places
-    blocks, height, _ = data.y.shape
-    x, y = data.x.reshape(blocks * height, -1), data.y.reshape(blocks * height, -1)
+    """Arrays here have the axes (variable, row, block), or some of them in that order."""
+    p, m, (a, b, s) = layout.observed, layout.latent, layout.places
+    x, y = data.x.T, data.y.T
 
-    def predicted(rows: slice) -> Array | None:
-        parts = [
-            product(known, take(entries, place.T))
+    def times(matrix: Array, columns: Array) -> Array:
+        return product(matrix, columns.reshape(len(columns), -1)).reshape(len(matrix), *columns.shape[1:])
+
+    def predicted(rows: slice) -> list[Array]:
+        return [
+            times(take(entries, place), known)
             for known, place in ((x, b[rows]), (y, a[rows, :p]))
             if (place >= 0).any()
         ]
-        return sum(parts[1:], parts[0]).reshape(blocks, height, -1) if parts else None
 
-    psi, on_y = take(entries, np.diag(s)[:p]), predicted(slice(0, p))
-    seen = jnp.ones((1, p)) if complete else data.seen
-    c_y = data.y if on_y is None else data.y - on_y
-    precision = seen / psi
-    log_determinant = (data.weight @ seen) @ jnp.log(psi)
-    if layout.latent == 0:
+    psi, seen = take(entries, np.diag(s)[:p]), jnp.ones((p, 1)) if complete else data.seen.T
+    precision, c_y = seen / psi[:, None], y - sum(predicted(slice(0, p)))
+    log_determinant = jnp.log(psi) @ (seen @ data.weight)
+    if m == 0:
         return log_determinant + ((c_y * c_y).sum(axis=1) * precision).sum()
 
-    loadings, on_factors = take(entries, a[:p, p:]), predicted(slice(p, None))  # the latter is −c_η
+    loadings, on_factors = take(entries, a[:p, p:]), predicted(slice(p, None))  # the latter add up to −c_η
     phi_inverse, log_phi = invert(take(entries, s[p:, p:]))
-    d = jnp.eye(layout.latent) - take(entries, a[p:, p:]) if (a[p:, p:] >= 0).any() else None
-    towards = phi_inverse if d is None else product(phi_inverse, d)
-    prior = towards if d is None else product(d.T, towards)
-    products = (loadings[:, :, None] * loadings[:, None, :]).reshape(p, -1)
-    omega_inverse, log_omega = invert(product(precision, products).reshape(blocks, *prior.shape) + prior)
-    pull = product(c_y * precision[:, None, :], loadings)
-    if on_factors is not None:
-        pull = pull + product(on_factors, towards)
-    scores = jax.lax.stop_gradient(product(pull, omega_inverse))  # they minimize the sum below, so it is flat in them
-    e_y = c_y - product(scores, loadings.T)
-    e_factors = (scores if d is None else product(scores, d.T)) - (0.0 if on_factors is None else on_factors)
-    squares = ((e_y * e_y).sum(axis=1) * precision).sum() + (product(e_factors.mT, e_factors) * phi_inverse).sum()
+    d = jnp.eye(m) - take(entries, a[p:, p:]) if (a[p:, p:] >= 0).any() else None
+    towards = phi_inverse if d is None else product(d.T, phi_inverse)
+    prior = towards if d is None else product(towards, d)
+    products = (loadings.T[:, None] * loadings.T).reshape(m * m, p)
+    omega_inverse, log_omega = invert(product(products, precision).reshape(m, m, -1) + prior[..., None])
+    pull = times(loadings.T, c_y * precision[:, None]) + sum(times(towards, part) for part in on_factors)
+    scores = jax.lax.stop_gradient(apply(omega_inverse, pull))  # they minimize the sum below, so it is flat in them
+    e_y = c_y - times(loadings, scores)
+    e_factors = ((scores if d is None else times(d, scores)) - sum(on_factors)).reshape(m, -1)
+    squares = ((e_y * e_y).sum(axis=1) * precision).sum() + (product(e_factors, e_factors.T) * phi_inverse).sum()
     return log_determinant + data.weight @ (log_phi + log_omega) + squares
 
 

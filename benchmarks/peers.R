@@ -1,0 +1,47 @@
+# Times one R package on one workload: Rscript peers.R PACKAGE FOLDER. See r_peers.py, which writes the folder.
+arguments <- commandArgs(TRUE)
+package <- arguments[1]
+setwd(arguments[2])
+suppressMessages(library(lavaan))
+suppressMessages(library(package, character.only = TRUE))
+data <- read.csv("data.csv")
+model <- readLines("model.lav")
+lambdas <- scan("lambdas.txt", quiet = TRUE)
+penalized <- grep("^pen", lavaanify(model)$label, value = TRUE)
+
+# The best of several runs, unless one is slow already.
+timed <- function(work, repeats) {
+  best <- Inf
+  for (run in seq_len(repeats)) {
+    began <- Sys.time()
+    capture.output(result <- suppressWarnings(suppressMessages(work())))
+    best <- min(best, as.numeric(Sys.time() - began, units = "secs"))
+    if (best > 1) break
+  }
+  list(seconds = best, result = result)
+}
+
+if (package == "lavaan") {
+  run <- timed(function() parameterEstimates(sem(model, data)), 7)
+  values <- run$result[run$result$label != "", c("label", "est", "se")]
+} else if (package == "lessSEM") {
+  start <- suppressWarnings(sem(model, data, do.fit = FALSE))
+  run <- timed(function() lessSEM::lasso(start, regularized = penalized, lambdas = lambdas), 3)
+  values <- run$result@parameters
+} else if (package == "lslx") {
+  text <- paste(gsub("\\bb[0-9]+\\*", "", gsub("pen[0-9]+", "pen()", model)), collapse = "\n")
+  run <- timed(function() plsem(text, data, penalty_method = "lasso", lambda_grid = lambdas, verbose = FALSE), 3)
+  objective <- function(l) {
+    run$result$extract_numerical_condition(lambda = l, delta = Inf, include_faulty = TRUE)[["objective_value"]]
+  }
+  values <- data.frame(lambda = lambdas, objective = sapply(lambdas, objective))
+} else {
+  # regsem has no warm starts, so four values of lambda stand for the forty.
+  start <- suppressWarnings(sem(model, data, do.fit = FALSE))
+  fit <- function(l) regsem(start, lambda = l / 2, type = "lasso", pars_pen = penalized)
+  run <- timed(function() lapply(lambdas[c(5, 15, 25, 35)], fit), 1)
+  run$seconds <- 10 * run$seconds
+  values <- data.frame(lambda = numeric())
+}
+write.csv(values, "values.csv", row.names = FALSE)
+cat(run$seconds, file = "seconds.txt")
