@@ -115,7 +115,7 @@ class ShrinkagePrior(Settings, Traceable, Method):
         self, sample: Sample, run: Run, free: np.ndarray, structure: Structure, data: Data
     ) -> "PosteriorFit":
         model, columns = sample.model, {}
-        fixed = np.append(model.map.offset, np.zeros(len(free) - len(model.map.offset)))
+        fixed = model.values(run.draws["theta"][0, 0])
         for name, values in summarize(run.values, self).items():
             columns[name] = (
                 fixed.copy() if name in ("estimate", "lower", "upper") else fixed * (0 if name == "se" else np.nan)

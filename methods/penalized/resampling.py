@@ -8,6 +8,7 @@ import numpy as np
 from simstudy.methods.penalized.path import Path
 from simstudy.sem.densities import deviances
 from simstudy.sem.sample import Sample
+from simstudy.sem.validation import InputError
 
 Refit = Callable[[Sample], Path]
 
@@ -20,6 +21,8 @@ def held_out_deviance(
     With `share` there is one split, which holds out that share of each group.
     """
     sample.require_cases("Cross-validation")
+    if sample.counts.min() < (needed := folds if share is None else 3 / (1 - share)):
+        raise InputError(f"This split needs {needed:.0f} cases in each group, and one has {sample.counts.min()}.")
     ranks = [order / len(order) for order in _shuffles(sample, np.random.default_rng(seed))]
     edges = np.linspace(0, 1, folds + 1) if share is None else np.array([0, share])
     losses, sizes = [], []

@@ -1,5 +1,6 @@
 """The `simstudy` command."""
 
+import io
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -43,6 +44,8 @@ for _command in (plan.plan, run.run, status.status, report.summarize, report.rep
 
 def main() -> None:
     """Exits with 2 for bad input, 1 for a run that could not go on, and 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a λ must not end a run whose log is not in UTF-8
     try:
         app(prog_name="simstudy")
     except (InputError, RunError, OSError) as error:

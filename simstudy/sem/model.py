@@ -31,9 +31,7 @@ class Model:
         self.latent = roles.latent
         self.rows = build_table(self.syntax, roles, analysis, groups)
         self.map = build_map(self.rows, self.syntax, analysis.penalize, groups)
-        defined = tuple(Parameter(name, "defined") for name, _ in self.syntax.definitions)
-        self.parameters = self.map.parameters + defined
-        self.coordinates = tuple(self.parameters[r] for r in self.map.owners)
+        self.coordinates = tuple(self.map.parameters[r] for r in self.map.owners)
         self.penalized = np.array([p.penalized for p in self.coordinates], dtype=bool)
         self.direction: np.ndarray | None = None
         if not self.observed:
@@ -41,6 +39,11 @@ class Model:
         if not self.coordinates:
             raise InputError("The model has no free parameters: every value in it is fixed.")
         self.values(np.ones(len(self.coordinates)))  # refuses a definition that uses an unknown label
+        varies = self.depending_on(np.ones(len(self.coordinates)))[len(self.map.parameters) :]
+        defined = zip(self.syntax.definitions, varies.tolist(), strict=True)
+        self.parameters = self.map.parameters + tuple(
+            Parameter(name, "defined", free=free) for (name, _), free in defined
+        )
 
     @cached_property
     def columns(self) -> tuple[str, ...]:

@@ -211,6 +211,11 @@ def test_the_one_standard_error_rule_takes_the_largest_lambda_within_reach(hs):
     assert holdout.measures["lambda"] == holdout.path["lambda"][holdout.path["cv"].idxmin()]
 
 
+def test_more_folds_than_cases_are_refused(hs):
+    with pytest.raises(simstudy.InputError, match="needs 50 cases"):
+        mimic(hs.iloc[:30], "lasso", criterion="cv", folds=50)
+
+
 def test_a_refit_is_ml_on_the_selected_model(hs):
     fit = mimic(hs, "lasso", lambdas=[0.25], refit=True)
     kept = [name[2:] for name, value in values(fit).filter(like="f~x").items() if value != 0]

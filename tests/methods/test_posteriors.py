@@ -17,6 +17,7 @@ from simstudy.methods.bayesian.summaries import summarize
 from simstudy.methods.bayesian.target import Posterior
 from simstudy.sem.backend import jax
 from simstudy.sem.densities import observed_moments
+from simstudy.sem.structured import structured_deviance
 
 STAN = pd.read_csv(Path(__file__).with_name("stan_posteriors.csv"))  # written by benchmarks/stan_reference.py
 
@@ -230,6 +231,16 @@ def test_a_penalized_residual_covariance_is_found_under_missing_data(method):
     assert found.loc["a~~b", "estimate"] == pytest.approx(0.49, abs=0.15)
     assert found[found["penalized"]].drop("a~~b")["estimate"].abs().max() < 0.06
     assert abs(found.loc["f~1", "estimate"]) < 0.15
+
+
+def test_a_tiny_variance_is_no_false_mode():
+    """Written as a difference, the quadratic form rounds to a large negative number here, and traps a chain."""
+    fit = simstudy.fit("f =~ a + b + c + d", one_factor(), method="ml", std_lv=True)
+    deviance = jax.jit(structured_deviance, static_argnums=(0, 1))
+    best = deviance(fit.model.layout, True, fit.theta, fit.sample.statistics)
+    for variance in 10.0 ** -np.arange(10, 60, 3):
+        theta = np.where([p.name == "a~~a" for p in fit.model.coordinates], variance, fit.theta)
+        assert deviance(fit.model.layout, True, theta, fit.sample.statistics) > best
 
 
 def test_weak_priors_do_not_identify_a_model(hs):

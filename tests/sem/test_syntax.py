@@ -64,6 +64,11 @@ def test_awkward_names_are_ordinary():
     assert model.values(np.arange(2.0, 10.0))[-1] == 6
 
 
+def test_a_definition_is_free_only_if_it_can_vary():
+    model = compiled("f =~ a*y1 + b*y2 + y3\nconstant := 2*a\nvaries := constant * b")
+    assert [(p.name, p.free) for p in model.parameters[-2:]] == [("constant", False), ("varies", True)]
+
+
 def test_equal_ties_to_a_named_parameter():
     model = compiled('f =~ y1 + y2 + equal("f=~y2")*y3')
     assert list(model.values(np.arange(5.0, 10.0))[:3]) == [1, 5, 5]
