@@ -10,7 +10,8 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import ParamInfo
 
 from simstudy.methods.bayesian.diagnostics import Diagnostics, diagnose
-from simstudy.sem.backend import compiled, jax, jnp
+from simstudy.methods.bayesian.interleaving import choose, stepwise
+from simstudy.sem.backend import batching, compiled, jax, jnp
 from simstudy.sem.layout import Array
 from simstudy.sem.validation import OpenShare, schema
 
@@ -51,6 +52,14 @@ class Chain(NamedTuple):
     inverse_mass: Array
 
 
+class _Progress(NamedTuple):
+    index: Array
+    state: Any  # NumPyro's
+    loops: Any  # of a transition that is under way
+    block: dict[str, Array]
+    steps: Array
+
+
 class Run(NamedTuple):
     draws: dict[str, np.ndarray]  # each with leading axes (chain, draw)
     values: np.ndarray  # what `watch` made of them
@@ -70,14 +79,14 @@ def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Ca
     `watch` turns draws into the values to diagnose, with shape (parameter, chain, draw). When over 0.1% of the
     draws diverge, they are thrown away and the step size is halved, up to three times.
     """
-    data, rng = jax.device_put(data), np.random.default_rng(seed)
+    rng, axes = np.random.default_rng(seed), _parallel_axes()
     (size,) = _origin.eval_shape(target, data).shape
     gradients = 0
 
     def run(chains: Chain, warm: bool, count: int) -> tuple[Chain, dict[str, np.ndarray]]:
         nonlocal gradients
         seeds = rng.integers(2**62, size=settings.chains)
-        result = _advance(target, settings.warmup, data, settings.target_accept, chains, seeds, warm, count)
+        result = _advance(target, settings.warmup, axes, data, settings.target_accept, chains, seeds, warm, count)
         chains, block, steps = jax.device_get(result)
         gradients += int(steps.sum())
         return chains, {name: array[:, :count] for name, array in block.items()}
@@ -104,6 +113,13 @@ def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Ca
         wanted = min(2 * kept, settings.max_draws)
 
 
+def _parallel_axes() -> tuple[str, ...]:
+    """A CPU core runs chains fastest one after another, and a GPU all at once."""
+    if batching.in_batch():
+        return batching.AXIS, "chain"
+    return () if jax.default_backend() == "cpu" else ("chain",)
+
+
 @partial(jax.jit, static_argnums=0)
 def _origin(target: Target, data: Any) -> Array:
     """Only its shape is used. JAX remembers that, so the target is traced once."""
@@ -116,10 +132,11 @@ def _pooled(chains: Chain) -> Chain:
     return Chain(chains.position, step_size, inverse_mass)
 
 
-@compiled(static=2, one_loop=True)
+@compiled(static=3, one_loop=True)
 def _advance(
     target: Target,
     warmup: int,
+    axes: tuple[str, ...],
     data: Any,
     accept: Array,
     chains: Chain,
@@ -146,19 +163,27 @@ def _advance(
         def record(state: Any) -> dict[str, Array]:
             return target.draw(state.z, data) | {"diverging": state.diverging}
 
-        def step(index: Array, carry: tuple[Any, dict, Array]) -> tuple[Any, dict, Array]:
-            state = transition(carry[0])
-            store = partial(jax.lax.dynamic_update_index_in_dim, index=index % _BLOCK, axis=0)
-            return state, jax.tree.map(store, carry[1], record(state)), carry[2] + state.num_steps
+        state = state._replace(i=jnp.where(warm, 0, warmup))
+        advance, loops = stepwise(transition, state, depth=2 if axes else 0)
 
-        empty = jax.tree.map(lambda row: jnp.zeros((_BLOCK, *row.shape), row.dtype), jax.eval_shape(record, state))
-        state, block, steps = jax.lax.fori_loop(
-            0, count, step, (state._replace(i=jnp.where(warm, 0, warmup)), empty, 0)
-        )
+        def unfinished(carry: _Progress) -> Array:
+            """One answer for all lanes, since a loop that ends lane by lane would copy the block in every round."""
+            return (jax.lax.pmin(carry.index, axes) if axes else carry.index) < count
+
+        def step(carry: _Progress) -> _Progress:
+            state, moved, loops = advance(carry.state, carry.loops)
+            if axes:
+                state, moved = choose(carry.index < count, (state, moved), (carry.state, False))
+            # The spare last row takes what is not kept.
+            store = partial(jax.lax.dynamic_update_index_in_dim, index=jnp.minimum(carry.index, _BLOCK), axis=0)
+            block = jax.tree.map(store, carry.block, record(state))
+            return _Progress(carry.index + moved, state, loops, block, carry.steps + moved * state.num_steps)
+
+        empty = jax.tree.map(lambda row: jnp.zeros((_BLOCK + 1, *row.shape), row.dtype), jax.eval_shape(record, state))
+        _, state, _, block, steps = jax.lax.while_loop(unfinished, step, _Progress(0, state, loops, empty, 0))
         return Chain(state.z, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix), block, steps
 
-    # A CPU core runs chains fastest one after another, and a GPU all at once.
-    return jax.lax.map(one_chain, (chains, seeds), batch_size=None if jax.default_backend() == "cpu" else len(seeds))
+    return jax.vmap(one_chain, axis_name="chain")((chains, seeds)) if axes else jax.lax.map(one_chain, (chains, seeds))
 
 
 def _valid_start(potential: Callable[[Array], Array], position: Array) -> ParamInfo:

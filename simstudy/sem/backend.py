@@ -21,16 +21,18 @@ if "xla_backend_extra_options" not in os.environ.get("XLA_FLAGS", ""):
 import jax
 import jax.numpy as jnp
 
-__all__ = ["TRACES", "compiled", "jax", "jnp"]
+from simstudy.sem import batching
+
+__all__ = ["TRACES", "batching", "compiled", "jax", "jnp"]
 
 TRACES: Counter[str] = Counter()
 """How often each compiled function has been traced in this process."""
 
 
-def compiled(static: int, one_loop: bool = False) -> Callable[[Callable[..., Any]], Any]:
-    """`jax.jit` for an entry point, whose first `static` arguments say which program it is."""
+class Program:
+    """A compiled entry point, whose first `static` arguments say which program it is."""
 
-    def decorate(function: Callable[..., Any]) -> Any:
+    def __init__(self, function: Callable[..., Any], static: int, one_loop: bool) -> None:
         @wraps(function)
         def counted(*arguments: Any) -> Any:
             TRACES[function.__name__] += 1
@@ -40,9 +42,18 @@ def compiled(static: int, one_loop: bool = False) -> Callable[[Callable[..., Any
         options: dict[str, Any] = {"xla_llvm_disable_expensive_passes": True}
         if one_loop:  # handing an operation to the YNNPACK library would split the loop
             options["xla_cpu_experimental_ynn_fusion_type"] = ""
-        return jax.jit(counted, static_argnums=range(static), compiler_options=options)
+        self.static = static
+        self.single = jax.jit(counted, static_argnums=range(static), compiler_options=options)
+        self.batched = jax.jit(batching.over_lanes(counted), static_argnums=0, compiler_options=options)
 
-    return decorate
+    def __call__(self, *arguments: Any) -> Any:
+        if batching.in_batch():
+            return batching.join(batching.Call(self.batched, arguments[: self.static], arguments[self.static :]))
+        return self.single(*arguments)
+
+
+def compiled(static: int, one_loop: bool = False) -> Callable[[Callable[..., Any]], Program]:
+    return lambda function: Program(function, static, one_loop)
 
 
 def _private_cache() -> Path | None:

@@ -29,6 +29,12 @@ class Local:
     save_seconds: Positive = 60.0
     recycle_mb: Positive = 1000.0
     retry_errors: bool = False
+    batch: Annotated[Count, pydantic.Field(le=4096)] | None = None
+
+    @property
+    def together(self) -> int:
+        """The replications that a worker fits at once."""
+        return self.batch or (256 if self.device == "gpu" else 1)
 
 
 @schema

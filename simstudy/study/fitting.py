@@ -3,12 +3,13 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from simstudy.data.population import Draw
-from simstudy.methods.base import Fit
+from simstudy.methods.base import Fit, Method
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.validation import listing
@@ -67,8 +68,8 @@ def failure(cell: Cell, replication: int, message: str, seconds: float = np.nan)
 class Fitter:
     """Runs cells of one condition. `announce` hears which cell (-1 while drawing) and replication come next."""
 
-    def __init__(self, cells: Sequence[Cell], announce: Callable[[int, int], None]) -> None:
-        self.cells, self.announce = cells, announce
+    def __init__(self, cells: Sequence[Cell], announce: Callable[[int, int], None], together: bool = False) -> None:
+        self.cells, self.announce, self.together = cells, announce, together
         self.condition = cells[0].condition
         self.models = {target: target.model() for target in dict.fromkeys(cell.target for cell in cells)}
         self._rows: dict[Cell, Rows] = {}
@@ -94,20 +95,33 @@ class Fitter:
         return cases
 
     def _fit_cases(self, position: int, cases: Sequence[Case]) -> Iterator[Record]:
-        """One method on several samples of one model. A method that can fit them all at once would do so here."""
+        """One method on several samples of one model. Fits that run together share their time equally."""
         cell = self.cells[position]
-        for replication, sample, seed in cases:
-            self.announce(position, replication)
-            if isinstance(sample, Exception):
-                yield failure(cell, replication, f"The sample cannot be used. {_explain(sample)}")
-                continue
+        for part in [cases] if self.together else [[case] for case in cases]:
             start = time.perf_counter() - CLOCK.seconds
+            outcomes = self._attempt_all(position, part)
+            seconds = max(time.perf_counter() - CLOCK.seconds - start, 0.0) / len(part)
+            for case, outcome in zip(part, outcomes, strict=True):
+                yield self._conclude(cell, case, outcome, seconds)
+
+    def _attempt_all(self, position: int, cases: Sequence[Case]) -> list[Fit | BaseException]:
+        tasks = [partial(_attempt, self.cells[position].method, case) for case in cases]
+        if not self.together:
+            self.announce(position, cases[0].replication)
+            return [tasks[0]()]
+        from simstudy.sem.backend import batching
+
+        return batching.run_together(tasks, lambda index: self.announce(position, cases[index].replication))
+
+    def _conclude(self, cell: Cell, case: Case, outcome: Fit | BaseException, seconds: float) -> Record:
+        if isinstance(case.sample, Exception):
+            return failure(cell, case.replication, f"The sample cannot be used. {_explain(case.sample)}")
+        if not isinstance(outcome, BaseException):
             try:
-                fit = cell.method.fit(sample, seed)
-                record = self._record(cell, replication, fit, max(time.perf_counter() - CLOCK.seconds - start, 0.0))
-            except (Exception, SystemExit) as error:
-                record = failure(cell, replication, _explain(error), time.perf_counter() - CLOCK.seconds - start)
-            yield record
+                return self._record(cell, case.replication, outcome, seconds)
+            except Exception as error:
+                outcome = error
+        return failure(cell, case.replication, _explain(outcome), seconds)
 
     def _record(self, cell: Cell, replication: int, fit: Fit, seconds: float) -> Record:
         """Whatever would not go into a chunk is refused here, where it costs one fit."""
@@ -122,6 +136,13 @@ class Fitter:
             cell.key, cell.label, self.condition.levels, replication, fit.status, str(fit.message), seconds,
             fit.sample.n, bool(fit.admissible), float(discrepancy), diagnostics, None if empty else rows, columns,
         )  # fmt: skip
+
+
+def _attempt(method: Method, case: Case) -> Fit | BaseException:
+    try:
+        return case.sample if isinstance(case.sample, Exception) else method.fit(case.sample, case.seed)
+    except (Exception, SystemExit) as error:
+        return error
 
 
 def _checked_columns(fit: Fit) -> dict[str, np.ndarray]:

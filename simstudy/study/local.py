@@ -104,7 +104,7 @@ class Pool:
         samples, before = sum(len(piece.replications) for piece in pieces), self.saved
         for seat in self.seats[len(self.workers) : samples]:
             self.workers.append(Worker(seat, self.store, self.factors))
-        schedule = Schedule(pieces, len(self.workers), self.settings.save_seconds)
+        schedule = Schedule(pieces, len(self.workers), self.settings.save_seconds, self.settings.together)
         for worker in self.workers:
             worker.lane = None
         while self._suspects or not schedule.is_empty or self._running():

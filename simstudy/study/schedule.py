@@ -66,13 +66,13 @@ class Lane:
         self.pieces.extendleft(piece for piece in reversed(pieces) if len(piece.replications))
         self.fits += count_fits(pieces)
 
-    def take(self, fits: int) -> list[Piece]:
+    def take(self, fits: int, together: int) -> list[Piece]:
         taken: list[Piece] = []
         fits = min(fits, max(1, _MAX_ROWS // self.pieces[0].cells[0].target.size))
         while self.pieces and fits > 0 and len(taken) < _MAX_PIECES:
             cells, replications = self.pieces.popleft()
             self.fits -= len(cells) * len(replications)
-            samples = math.ceil(fits / len(cells))
+            samples = together * math.ceil(fits / len(cells) / together)
             taken.append(Piece(cells, replications[:samples]))
             self.add([Piece(cells, replications[samples:])])
             fits -= count_fits(taken[-1:])
@@ -90,11 +90,13 @@ class Batch(NamedTuple):
 
     pieces: list[Piece]
     seconds: float
+    together: int = 1  # replications that are fitted at once
 
 
 class Schedule:
-    def __init__(self, pieces: Sequence[Piece], workers: int, save_seconds: float) -> None:
+    def __init__(self, pieces: Sequence[Piece], workers: int, save_seconds: float, together: int = 1) -> None:
         self.workers, self.save_seconds, self.start = workers, save_seconds, time.monotonic()
+        self.together = together
         grouped: dict[tuple[str, str], list[Piece]] = {}
         for piece in pieces:
             grouped.setdefault(_code(piece.cells[0]), []).append(piece)
@@ -129,7 +131,7 @@ class Schedule:
         fits = lane.fits / self.workers
         if lane.seconds_per_fit is not None:
             fits = min(max(fits, 1 / lane.seconds_per_fit), seconds / lane.seconds_per_fit)
-        return Batch(lane.take(math.ceil(fits)), seconds)
+        return Batch(lane.take(math.ceil(fits), self.together), seconds, self.together)
 
 
 def after(pieces: Sequence[Piece], samples: int) -> list[Piece]:

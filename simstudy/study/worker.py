@@ -26,6 +26,7 @@ from simstudy.study.schedule import Batch
 from simstudy.study.store import Store
 
 _STEP_SECONDS, _MAX_STEP, _MAX_STEP_CASES = 0.2, 32, 100_000  # a step is the samples that are in memory together
+_MAX_BATCH_CASES = 2_000_000
 _shapes: set[str] = set()
 
 
@@ -92,13 +93,15 @@ def work(setup: Setup, payload: bytes) -> Report:
 
 def _steps(batch: Batch, beacon: Beacon) -> Iterator[tuple[int, list[Record]]]:
     for index, (cells, replications) in enumerate(batch.pieces):
-        fitter = Fitter(cells, partial(beacon.announce, index))
-        first, size, most = 0, 1, min(_MAX_STEP, _MAX_STEP_CASES // fitter.condition.levels["n"])
+        fitter = Fitter(cells, partial(beacon.announce, index), together=batch.together > 1)
+        n = fitter.condition.levels["n"]
+        least = max(1, min(batch.together, _MAX_BATCH_CASES // n))
+        first, size, most = 0, least, 1 if fitter.together else min(_MAX_STEP, _MAX_STEP_CASES // n)
         while step := replications[first : first + size].tolist():
             start = time.perf_counter()
             yield len(step), list(fitter.run(step))
             first += size
-            size = max(1, min(most, 2 * size, int(size * _STEP_SECONDS / (time.perf_counter() - start))))
+            size = max(least, min(most, 2 * size, int(size * _STEP_SECONDS / (time.perf_counter() - start))))
 
 
 def _forget_other_shapes(shape: str) -> None:
