@@ -15,24 +15,24 @@ BLOCK = re.compile(r"^```(python|yaml|bash)\n(.*?)^```", re.MULTILINE | re.DOTAL
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]
 
 
+def python(*words, folder):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run([sys.executable, *words], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run(page, tmp_path):
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     steps = []
     for language, code in BLOCK.findall(page.read_text()):
         if name := re.match(r"# ([\w.-]+\.(?:yaml|py))\n", code):
-            steps.append((name[1], code))
-        elif language == "python" and steps and steps[-1][0] == "python":
-            steps[-1] = ("python", steps[-1][1] + code)
+            steps.append(f"__import__('pathlib').Path({name[1]!r}).write_text({code!r})")
+        elif language == "bash":
+            steps.append(f"__import__('subprocess').run(['bash', '-ec', {code!r}], check=True)")
         else:
-            assert language != "yaml", f"This block has no file name, so nothing checks it:\n{code}"
-            steps.append((language, code))
-    for kind, code in steps:
-        if command := {"python": [sys.executable], "bash": ["bash", "-e"]}.get(kind):
-            done = subprocess.run([*command, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True)
-            assert done.returncode == 0, f"{code}\n{done.stdout}\n{done.stderr}"
-        else:
-            (tmp_path / kind).write_text(code)
+            assert language == "python", f"This block has no file name, so nothing checks it:\n{code}"
+            steps.append(code)
+    python("-c", "\n".join(steps), folder=tmp_path)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

@@ -62,10 +62,10 @@ class Worker:
         self.beacon, self.baseline = Beacon.create(), np.inf
         folder, factors = self.store.folder.resolve(), tuple(self.factors.items())
         self.setup = Setup(self.seat, self.beacon.path, loaded_plugins(), folder, factors)
-        self.executor = ProcessPoolExecutor(
-            1, initializer=enter, initargs=(os.getpid(), self.seat), env=self.seat.environment
-        )
         with _interrupts_held():
+            self.executor = ProcessPoolExecutor(
+                1, initializer=enter, initargs=(os.getpid(), self.seat), env=self.seat.environment
+            )
             self._call(prepare)
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> "Future[Any]":
@@ -190,11 +190,11 @@ def _set_apart(pieces: list[Piece], position: Position) -> tuple[list[Piece], li
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A process that starts in here inherits the mask, so Ctrl-C cannot hit it while it is still importing."""
+    """A process that starts in here inherits the mask, so neither Ctrl-C nor Slurm's notice to requeue can end it."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR2})
     try:
         yield
     finally:

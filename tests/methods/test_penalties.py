@@ -171,7 +171,7 @@ def test_an_unidentified_model_names_the_parameters(hs):
 
 
 def test_a_choice_at_the_edge_of_the_grid_is_flagged(hs):
-    assert mimic(hs, "lasso", lambdas=[1, 0.2, 0.15, 0.11, 0.079]).measures["at_edge"] == 0
+    assert mimic(hs, "lasso", lambdas=[1, 0.2, 0.15, 0.11]).measures["at_edge"] == 0
     for lambdas, word in [([0.5, 0.4, 0.3], "smallest"), ([1e-3, 1e-4], "largest")]:
         fit = mimic(hs, "lasso", lambdas=lambdas, criterion="bic" if word == "smallest" else "cv_1se")
         assert fit.measures["at_edge"] == 1

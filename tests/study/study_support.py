@@ -12,7 +12,9 @@ from simstudy.study.runner import open_study
 
 HERE = Path(__file__).parent
 PROBES, STUDY = HERE / "probes.py", HERE / "regression.yaml"
-SIMSTUDY = [sys.executable, "-c", "from simstudy.cli.main import main; main()"]
+# A shell's background job ignores SIGINT, and so would whatever it starts.
+_HEAR_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+SIMSTUDY = [sys.executable, "-c", f"{_HEAR_CTRL_C}; from simstudy.cli.main import main; main()"]
 
 
 def run(out, *overrides, study=STUDY, jobs=1, shard=None, plugins=(PROBES,)):

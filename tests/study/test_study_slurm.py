@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -103,10 +104,12 @@ def test_a_study_survives_a_requeue(cluster):
     output("scancel", "--signal=USR2", job)  # what Slurm sends before a time limit or a preemption
     wait_for(lambda: output("squeue", "-h", "-j", job, "-o", "%t") == "PD")
     assert simstudy.load("a").missing > 0
+    time.sleep(2)  # Slurm refuses to start a job in the second in which it revoked the job's last credential
     output("scontrol", "update", f"JobId={job}", "StartTime=now")  # a requeued job would wait for two minutes
     wait_for(lambda: not output("squeue", "-h"), 180)
 
     assert "Requeued job" in logs()
+    assert "Traceback" not in logs()
     assert logs().count("fits to compute") == 3
     expected = run("b", "replications=30")
     assert_same(simstudy.load("a"), expected)
