@@ -47,7 +47,7 @@ class Target(Protocol):
 
 
 class Chain(NamedTuple):
-    position: Array
+    point: ParamInfo  # its potential energy is infinite until a point with a positive density is found
     step_size: Array
     inverse_mass: Array
 
@@ -91,9 +91,11 @@ def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Ca
         gradients += int(steps.sum())
         return chains, {name: array[:, :count] for name, array in block.items()}
 
-    # The starts are wider than the posterior, so that R-hat can reveal a second mode.
+    # The starts, which are halved once before the first step, are wider than the posterior.
+    # R-hat can then reveal a second mode.
     shape = (settings.chains, size)
-    chains = Chain(rng.uniform(-2, 2, shape), np.full(settings.chains, 0.3), np.ones(shape))
+    starts = ParamInfo(rng.uniform(-4, 4, shape), np.full(settings.chains, np.inf), np.zeros(shape))
+    chains = Chain(starts, np.full(settings.chains, 0.3), np.ones(shape))
     chains = _pooled(run(chains, True, settings.warmup)[0])
     blocks, kept, wanted, slowdowns = [], 0, settings.draws, 0
     while True:
@@ -129,7 +131,7 @@ def _origin(target: Target, data: Any) -> Array:
 def _pooled(chains: Chain) -> Chain:
     """A short warm-up tunes each chain noisily, so all go on with their median."""
     step_size, inverse_mass = (np.broadcast_to(np.median(a, axis=0), a.shape) for a in chains[1:])
-    return Chain(chains.position, step_size, inverse_mass)
+    return Chain(chains.point, step_size, inverse_mass)
 
 
 @compiled(static=3, one_loop=True)
@@ -151,7 +153,7 @@ def _advance(
         chain, seed = arguments
         start, transition = hmc(potential, algo="NUTS")
         state = start(
-            _valid_start(potential, chain.position),
+            chain.point,
             warmup,
             step_size=chain.step_size,
             inverse_mass_matrix=chain.inverse_mass,
@@ -164,7 +166,7 @@ def _advance(
             return target.draw(state.z, data) | {"diverging": state.diverging}
 
         state = state._replace(i=jnp.where(warm, 0, warmup))
-        advance, loops = stepwise(transition, state, depth=2 if axes else 0)
+        advance, loops = stepwise(lambda state: transition(_toward_support(state)), state, depth=2 if axes else 0)
 
         def unfinished(carry: _Progress) -> Array:
             """One answer for all lanes, since a loop that ends lane by lane would copy the block in every round."""
@@ -181,19 +183,16 @@ def _advance(
 
         empty = jax.tree.map(lambda row: jnp.zeros((_BLOCK + 1, *row.shape), row.dtype), jax.eval_shape(record, state))
         _, state, _, block, steps = jax.lax.while_loop(unfinished, step, _Progress(0, state, loops, empty, 0))
-        return Chain(state.z, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix), block, steps
+        point = ParamInfo(state.z, state.potential_energy, state.z_grad)
+        return Chain(point, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix), block, steps
 
     return jax.vmap(one_chain, axis_name="chain")((chains, seeds)) if axes else jax.lax.map(one_chain, (chains, seeds))
 
 
-def _valid_start(potential: Callable[[Array], Array], position: Array) -> ParamInfo:
-    """Halve the distance to the origin until the density is positive."""
+def _toward_support(state: Any) -> Any:
+    """Halve the distance to the origin until a step finds a positive density.
 
-    def invalid(state: tuple[ParamInfo, Array]) -> Array:
-        info, tries = state
-        return ~(jnp.isfinite(info.potential_energy) & jnp.isfinite(info.z_grad).all()) & (tries < 40)
-
-    def halve(state: tuple[ParamInfo, Array]) -> tuple[ParamInfo, Array]:
-        return ParamInfo(state[0].z / 2, *jax.value_and_grad(potential)(state[0].z / 2)), state[1] + 1
-
-    return jax.lax.while_loop(invalid, halve, (ParamInfo(2 * position, jnp.array(jnp.inf, float), position), 0))[0]
+    From an infinite energy NUTS accepts its first finite step. So a start needs no evaluation of its own, which would
+    compile the gradient a second time.
+    """
+    return state._replace(z=jnp.where(jnp.isfinite(state.potential_energy), state.z, state.z / 2))

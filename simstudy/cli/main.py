@@ -1,5 +1,7 @@
 """The `simstudy` command."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import metadata
@@ -46,6 +48,9 @@ def main() -> None:
     """Exits with 2 for bad input, 1 for a run that could not go on, and 130 after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a λ must not end a run whose log is not in UTF-8
+    # Importing and tracing make millions of objects that stay. Searching them for cycles, also at exit, costs a second.
+    gc.set_threshold(100_000, 50, 100)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="simstudy")
     except (InputError, RunError, OSError) as error:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pydantic
-from scipy import optimize, special
+import scipy  # its `optimize` loads on first use, so that fitting a data file does not wait for it
+from scipy import special
 
 from simstudy.sem.validation import InputError, Names, Real, schema
 
@@ -68,5 +69,5 @@ class Missing:
         """Logistic in the cause, with the intercept at which they average `rate`, whatever its distribution."""
         score = (self.strength or 0) * (cause - cause.mean()) / (cause.std() or 1)
         centre, reach = special.logit(rate), np.abs(score).max() + 1
-        intercept = optimize.brentq(lambda a: special.expit(a + score).mean() - rate, centre - reach, centre + reach)
+        intercept = scipy.optimize.brentq(lambda a: special.expit(a + score).mean() - rate, centre - reach, centre + reach)
         return special.expit(intercept + score)
