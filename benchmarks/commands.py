@@ -16,7 +16,7 @@ from cases import Workload
 
 import simstudy
 
-REPLICATIONS, LONG = 200, 1500
+REPLICATIONS, LONG = 200, 1000
 
 
 class Process(NamedTuple):
@@ -26,7 +26,7 @@ class Process(NamedTuple):
 
 def command(folder: str, *words: str, cores: set[int] | None = None) -> Process:
     """Run in `folder`, which also holds the cache of compiled code."""
-    environment = os.environ | {"TMPDIR": folder, "JAX_ENABLE_COMPILATION_CACHE": "true"}
+    environment = os.environ | {"TMPDIR": folder, "JAX_ENABLE_COMPILATION_CACHE": "true", "PYTHONDONTWRITEBYTECODE": ""}
     began, peak = time.perf_counter(), 0
     process = psutil.Popen(
         [Path(sys.executable).with_name("simstudy"), *words], cwd=folder, env=environment,

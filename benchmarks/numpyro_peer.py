@@ -36,7 +36,7 @@ def _model(family, prior, data):
     loading = _each("loading", dist.Normal(0, 10), items - {"cfa": 0, "mimic": 1, "growth": 2}[family])
     if family == "cfa":
         own = data["home"][:, None] == np.arange(1, data["factors"] + 1)
-        loadings = (own * loading[:, None]).at[~own].set(_weights(prior, int((~own).sum())))
+        loadings = jnp.where(own, loading[:, None], 0.0).at[~own].set(_weights(prior, int((~own).sum())))
         root, scatter = numpyro.sample("C", dist.LKJCholesky(data["factors"], 1.0)), data["S"]
     else:
         if family == "mimic":
@@ -84,6 +84,10 @@ def _program(workload: Workload, prior: str):
 
 def sample(workload: Workload, prior: str, accept: float, seed: int) -> tuple[dict[str, np.ndarray], float, float]:
     """As `stan_peer.sample`."""
-    program, keys, began = _program(workload, prior), jax.random.split(jax.random.key(seed), 4), time.perf_counter()
+    program, keys, began = (
+        _program(workload, prior),
+        jax.random.split(jax.random.key(seed), stan_peer.CHAINS),
+        time.perf_counter(),
+    )
     draws, diverging = jax.tree.map(lambda *chains: np.stack(chains), *(program(key, accept) for key in keys))
     return stan_peer.named(workload, draws), time.perf_counter() - began, float(diverging.mean())

@@ -43,4 +43,4 @@ if __name__ == "__main__":
     if "start" in options.rows:
         commands.help_text()
     if "workers" in options.rows:
-        commands.workers(known[options.workloads[0]], CORES)
+        commands.workers(known["mimic"], CORES)

@@ -12,6 +12,7 @@ import numpy as np
 from cases import FOLDER, Workload
 
 BUILD = Path(os.environ.get("SIMSTUDY_STAN_BUILD", Path(__file__).parent.parent / "build" / "stan"))
+CHAINS = 2  # each has its own warm-up, so their number does not change the ESS per second
 _HORSESHOE = (
     "  vector<lower=0>[K] rho;\n  real<lower=0> tau;\n",
     "z .* rho * tau",
@@ -101,16 +102,18 @@ def named(workload: Workload, draws: dict[str, np.ndarray]) -> dict[str, np.ndar
 
 
 def sample(
-    workload: Workload, prior: str, accept: float, seed: int, draws: int = 1000
+    workload: Workload, prior: str, accept: float, seed: int, draws: int = 1000, chains: int = CHAINS
 ) -> tuple[dict[str, np.ndarray], float, float]:
-    """Four chains in turn: the draws, Stan's own seconds for warm-up and sampling, and the share that diverged."""
+    """Chains in turn: the draws, Stan's own seconds for warm-up and sampling, and the share that diverged."""
     data, starts = inputs(workload)
     with tempfile.TemporaryDirectory() as folder:
         fit = program(workload.family, prior).sample(
-            data, chains=4, parallel_chains=1, seed=seed, inits=starts, iter_warmup=500, iter_sampling=draws,
+            data, chains=chains, parallel_chains=1, seed=seed, inits=starts, iter_warmup=500, iter_sampling=draws,
             adapt_delta=accept, output_dir=folder, show_progress=False,
         )  # fmt: skip
         logs = "".join(path.read_text() for path in Path(folder).glob("*.csv"))
-        variables = {name: values.reshape(4, draws, *values.shape[1:]) for name, values in fit.stan_variables().items()}
+        variables = {
+            name: values.reshape(chains, draws, *values.shape[1:]) for name, values in fit.stan_variables().items()
+        }
         diverged = float(fit.method_variables()["divergent__"].mean())
     return named(workload, variables), sum(map(float, re.findall(r"([\d.]+) seconds \(Total\)", logs))), diverged

@@ -10,7 +10,7 @@ from numpy import quantile
 
 rows = []
 for name in ("cfa", "mimic", "growth"):
-    draws, _, _ = stan_peer.sample(stored(name), "horseshoe", accept=0.99, seed=1, draws=5000)
+    draws, _, _ = stan_peer.sample(stored(name), "horseshoe", accept=0.99, seed=1, draws=5000, chains=4)
     for parameter, values in draws.items():
         row = {"workload": name, "parameter": parameter, "estimate": values.mean()}
         row["estimate_mcse"] = float(array_stats.mcse(values, method="mean"))

@@ -40,11 +40,11 @@ def numbers(frame: pd.DataFrame, names: Sequence[str], reading: Reading) -> np.n
     cells = chosen.to_numpy()
     cells = cells[:, columns] if chosen is frame else cells
     if cells.dtype.kind in "fiub":
-        data = cells.astype(float)
+        data = cells.astype(float, copy=False)
     else:
         data = _convert(frame.take(columns, axis=1), reading, frame.attrs.get("delimiter"))
     if codes := _numeric_codes(reading):
-        data[np.isin(data, codes)] = np.nan
+        data = np.where(np.isin(data, codes), np.nan, data)
     _warn_of_codes(data, names)
     return data
 

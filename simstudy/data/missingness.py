@@ -69,5 +69,7 @@ class Missing:
         """Logistic in the cause, with the intercept at which they average `rate`, whatever its distribution."""
         score = (self.strength or 0) * (cause - cause.mean()) / (cause.std() or 1)
         centre, reach = special.logit(rate), np.abs(score).max() + 1
-        intercept = scipy.optimize.brentq(lambda a: special.expit(a + score).mean() - rate, centre - reach, centre + reach)
+        intercept = scipy.optimize.brentq(
+            lambda a: special.expit(a + score).mean() - rate, centre - reach, centre + reach
+        )
         return special.expit(intercept + score)

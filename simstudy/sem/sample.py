@@ -33,12 +33,13 @@ class Sample:
         cls, model: Model, columns: Mapping[str, np.ndarray], membership: np.ndarray | None = None
     ) -> "Sample":
         """Apply the model's missing-data rule. `membership` gives each case's position in `model.groups`, or -1."""
-        data = np.column_stack([columns[name] for name in model.columns]).astype(float, copy=False)
+        data = np.array([columns[name] for name in model.columns], dtype=float).T
         gaps, k = np.isnan(data), len(model.predictors)
         listwise = model.analysis.missing == "listwise"
         usable = ~gaps.any(axis=1) if listwise else ~gaps[:, :k].any(axis=1) & ~gaps[:, k:].all(axis=1)
         membership = np.zeros(len(data), dtype=int) if membership is None else membership
-        groups = [data[usable & (membership == g)] for g in range(len(model.groups))]
+        members = [usable & (membership == g) for g in range(len(model.groups))]
+        groups = [data if cases.all() else data[cases] for cases in members]
         sample = cls(model, groups, dropped=len(data) - sum(map(len, groups)))
         sample.check()
         return sample

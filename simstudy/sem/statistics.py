@@ -56,6 +56,8 @@ def _patterns(rows: np.ndarray, observed: int, count: int) -> list[tuple[np.ndar
 
 
 def _reduce(rows: np.ndarray) -> np.ndarray:
+    if len(rows) > (step := max(1000, 8 * rows.shape[1])):  # a slice that stays in the processor's cache
+        return _reduce(np.vstack([_reduce(rows[first : first + step]) for first in range(0, len(rows), step)]))
     return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 
