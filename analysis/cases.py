@@ -5,7 +5,8 @@ import pandas as pd
 
 from simstudy.analysis.errors import NotAvailable
 from simstudy.methods.base import Fit
-from simstudy.sem.layout import total_effects
+from simstudy.sem.definiteness import correlation
+from simstudy.sem.layout import conditional_moments
 from simstudy.sem.saturated import joint_moments, saturated
 
 MAX_DRAWS = 200
@@ -41,11 +42,11 @@ def predictions(fit: Fit) -> pd.DataFrame:
 def residual_correlations(fit: Fit) -> dict[str, pd.DataFrame]:
     """For each group, the sample's correlations minus the fitted ones. With missing cells, the sample's are by ML."""
     sample, p = fit.sample, len(fit.model.observed)
-    _, pi, sigma, _, _ = _matrices(fit, _estimate(fit))
+    pi, sigma = conditional_moments(fit.model.layout, _estimate(fit))
     unrestricted = saturated(sample)
     _, observed = joint_moments(sample, unrestricted.pi, unrestricted.sigma)
     _, fitted = joint_moments(sample, pi[:, :p], sigma[:, :p, :p])
-    names, gaps = list(fit.model.columns), _correlations(observed) - _correlations(fitted)
+    names, gaps = list(fit.model.columns), correlation(observed) - correlation(fitted)
     return {group: pd.DataFrame(gap, names, names) for group, gap in zip(fit.model.groups, gaps, strict=True)}
 
 
@@ -53,19 +54,6 @@ def _estimate(fit: Fit) -> np.ndarray:
     if fit.theta is None:
         raise NotAvailable("The fit has no estimate of the model's parameters.")
     return fit.theta
-
-
-def _matrices(fit: Fit, theta: np.ndarray) -> tuple[np.ndarray, ...]:
-    """A, Π, Σ, B and S of v = Av + Bx + e, Cov(e) = S and v | x ~ N(Πx, Σ)."""
-    layout = fit.model.layout
-    a, b, s = layout.matrices(layout.entries(theta))
-    effects = total_effects(a, layout.depth)
-    return a, effects @ b, effects @ s @ effects.mT, b, s
-
-
-def _correlations(covariance: np.ndarray) -> np.ndarray:
-    sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    return covariance / (sd[:, :, None] * sd[:, None, :])
 
 
 def _case_table(fit: Fit, names: tuple[str, ...], start: int, predicted: bool) -> pd.DataFrame:
@@ -76,9 +64,10 @@ def _case_table(fit: Fit, names: tuple[str, ...], start: int, predicted: bool) -
     if (draws := getattr(fit, "theta_draws", None)) is not None:
         flat = np.reshape(draws, (-1, len(model.coordinates)))
         thetas = flat[:: -(-len(flat) // MAX_DRAWS)]
-    matrices, wanted, tables = _matrices(fit, thetas), slice(start, start + len(names)), []
+    matrices = (*model.layout.matrices(model.layout.entries(thetas)), *conditional_moments(model.layout, thetas))
+    wanted, tables = slice(start, start + len(names)), []
     for g, (group, rows) in enumerate(zip(model.groups, sample.design(), strict=True)):
-        a, pi, sigma, b, s = (matrix[:, g] for matrix in matrices)
+        a, b, s, pi, sigma = (matrix[:, g] for matrix in matrices)
         if not predicted:
             a, b = np.broadcast_to(np.eye(a.shape[-1]), a.shape), np.zeros_like(b)
         mean, variance = _conditional(rows, pi, sigma, a[:, wanted], b[:, wanted])

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import cache
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ from simstudy.sem.densities import deviances
 from simstudy.sem.saturated import saturated
 
 
-def timed(work: Callable[[int], Any], repeats: int) -> tuple[float, list[float], list[Any]]:
-    """The seconds of the first call, those of each later one, and the later fits. Tables count."""
+def timed(work: Callable[[int], Any], least: int = 1) -> tuple[float, list[float], list[Any]]:
+    """The seconds of the first call, those of later ones that fill two seconds, and the later fits. Tables count."""
     seconds, fits = [], []
-    for seed in range(repeats + 1):
+    while len(seconds) <= least or sum(seconds[1:]) < 2:
         began = time.perf_counter()
-        fits.append(fit := work(seed))
+        fits.append(fit := work(len(fits)))
         _ = fit.estimates, fit.measures, fit.path
         seconds.append(time.perf_counter() - began)
     return seconds[0], seconds[1:], fits[1:]
@@ -38,23 +39,23 @@ def installed(packages: list[str]) -> list[str]:
 @cache
 def ml(workload: Workload) -> float:
     """lavaan's seconds."""
-    first, seconds, fits = timed(lambda _: simstudy.fit(workload.model, workload.data, method="ml"), 7)
-    print(f"ML, {workload.name}: simstudy {1000 * min(seconds):.1f} ms (first call {first:.1f} s)")
+    first, seconds, fits = timed(lambda _: simstudy.fit(workload.model, workload.data, method="ml"))
+    print(f"ML, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)")
     if not installed(["lavaan"]):
         return np.nan
     model = fits[0].model
     theirs, values = r_peers.run("lavaan", workload, model)
     values, ours = values.set_index("label").loc[r_peers.labels(model)], fits[0].estimates.iloc[model.map.owners]
     gaps = np.abs(values[["est", "se"]].to_numpy() - ours[["estimate", "se"]].to_numpy()) / ours[["se"]].to_numpy()
-    print(f"  lavaan {1000 * theirs:.1f} ms, ratio {theirs / min(seconds):.1f}; answers within {gaps.max():.0e} SE")
+    print(f"  lavaan {1000 * theirs:.1f} ms, ratio {theirs / median(seconds):.1f}; answers within {gaps.max():.0e} SE")
     return theirs
 
 
 @cache
 def path(workload: Workload) -> float:
     """The fastest peer's seconds."""
-    first, seconds, fits = timed(lambda _: workload.fit("lasso", lambdas=workload.lambdas), 3)
-    print(f"Lasso path, {workload.name}: simstudy {1000 * min(seconds):.1f} ms (first call {first:.1f} s)")
+    first, seconds, fits = timed(lambda _: workload.fit("lasso", lambdas=workload.lambdas))
+    print(f"Lasso path, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)")
     sample, model, found = fits[0].sample, fits[0].model, []
     for package in installed(["lessSEM", "lslx", "regsem"]):
         theirs, values = r_peers.run(package, workload, model)
@@ -69,7 +70,7 @@ def path(workload: Workload) -> float:
             values["objective"] = misfit + penalty
         excess = fits[0].path["objective"].to_numpy() - values["objective"].to_numpy() if len(values) else None
         check = "" if excess is None else f"; our objective less theirs is {excess.min():.0e} to {excess.max():.0e}"
-        print(f"  {package} {1000 * theirs:.0f} ms, ratio {theirs / min(seconds):.1f}{check}")
+        print(f"  {package} {1000 * theirs:.0f} ms, ratio {theirs / median(seconds):.1f}{check}")
         found.append(theirs)
     return min(found, default=np.nan)
 

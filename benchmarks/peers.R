@@ -12,28 +12,27 @@ penalized <- grep("^pen", lavaanify(model)$label, value = TRUE)
 # The ML estimates, which are not timed. With penalized cross-loadings there are none.
 starting_point <- function() suppressWarnings(sem(model, data, do.fit = !any(grepl("=~.*pen", model))))
 
-# The best of several runs, unless one is slow already.
-timed <- function(work, repeats) {
-  best <- Inf
-  for (run in seq_len(repeats)) {
+# The median of as many runs as fill two seconds.
+timed <- function(work) {
+  seconds <- numeric()
+  while (sum(seconds) < 2) {
     began <- Sys.time()
     capture.output(result <- suppressWarnings(suppressMessages(work())))
-    best <- min(best, as.numeric(Sys.time() - began, units = "secs"))
-    if (best > 1) break
+    seconds <- c(seconds, as.numeric(Sys.time() - began, units = "secs"))
   }
-  list(seconds = best, result = result)
+  list(seconds = median(seconds), result = result)
 }
 
 if (package == "lavaan") {
-  run <- timed(function() parameterEstimates(sem(model, data)), 7)
+  run <- timed(function() parameterEstimates(sem(model, data)))
   values <- run$result[run$result$label != "", c("label", "est", "se")]
 } else if (package == "lessSEM") {
   start <- starting_point()
-  run <- timed(function() lessSEM::lasso(start, regularized = penalized, lambdas = lambdas), 3)
+  run <- timed(function() lessSEM::lasso(start, regularized = penalized, lambdas = lambdas))
   values <- run$result@parameters
 } else if (package == "lslx") {
   text <- paste(gsub("\\bb[0-9]+\\*", "", gsub("pen[0-9]+", "pen()", model)), collapse = "\n")
-  run <- timed(function() plsem(text, data, penalty_method = "lasso", lambda_grid = lambdas, verbose = FALSE), 3)
+  run <- timed(function() plsem(text, data, penalty_method = "lasso", lambda_grid = lambdas, verbose = FALSE))
   objective <- function(l) {
     run$result$extract_numerical_condition(lambda = l, delta = Inf, include_faulty = TRUE)[["objective_value"]]
   }
@@ -41,8 +40,8 @@ if (package == "lavaan") {
 } else {
   # regsem has no warm starts, so four values of lambda stand for the forty.
   start <- starting_point()
-  fit <- function(l) regsem(start, lambda = l / 2, type = "lasso", pars_pen = penalized)
-  run <- timed(function() lapply(lambdas[c(5, 15, 25, 35)], fit), 1)
+  fit <- function(l) regsem(start, lambda = l, type = "lasso", pars_pen = penalized)
+  run <- timed(function() lapply(lambdas[c(5, 15, 25, 35)], fit))
   run$seconds <- 10 * run$seconds
   values <- data.frame(lambda = numeric())
 }

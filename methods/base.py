@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -102,11 +102,9 @@ class Fit:
     def estimates(self) -> "pd.DataFrame":
         import pandas as pd
 
-        name, _, group, label, free, penalized = zip(*self.parameters, strict=True)
-        missing = np.full(len(name), np.nan)
-        numbers = dict.fromkeys(("estimate", "se", "lower", "upper"), missing) | self.columns
-        keys = {"parameter": name, "group": group, "penalized": np.array(penalized)}
-        return pd.DataFrame(keys | numbers | {"label": label, "free": np.array(free)})
+        before, after = _descriptions(self.parameters)
+        numbers = dict.fromkeys(("estimate", "se", "lower", "upper"), np.full(len(self.parameters), np.nan))
+        return pd.DataFrame(before | numbers | self.columns | after)
 
     @cached_property
     def measures(self) -> Mapping[str, float]:
@@ -137,3 +135,12 @@ class Fit:
         # A `:=` parameter may be called lambda or bic.
         names = [f"{p.key}:=" if p.key in head else p.key for p in self.parameters if p.free]
         return pd.concat([pd.DataFrame(head), pd.DataFrame(values[:, free], columns=names)], axis=1)
+
+
+@lru_cache(maxsize=16)
+def _descriptions(parameters: tuple[Parameter, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The columns on either side of the numbers. Converting their text takes pandas a quarter as long as an ML fit."""
+    import pandas as pd
+
+    name, _, group, label, free, penalized = (pd.Series(column).array for column in zip(*parameters, strict=True))
+    return {"parameter": name, "group": group, "penalized": penalized}, {"label": label, "free": free}

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-import simstudy
-
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|yaml|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]
+MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in MANUAL if BLOCK.search(page.read_text())]
 
 
 def python(*words, folder):
@@ -35,15 +34,11 @@ def test_the_blocks_of_a_page_run(page, tmp_path):
     python("-c", "\n".join(steps), folder=tmp_path)
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", MANUAL + sorted(ROOT.glob("results/**/*.md")), ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("study", sorted(path.stem for path in ROOT.glob("conf/study/*.yaml")))
-def test_a_shipped_study_runs(study, tmp_path):
-    results = simstudy.run(study, ["replications=2"], out=tmp_path, jobs=1, progress=False)
-    assert results.missing == 0
-    assert (results.fits["status"] == "ok").all()
-    assert results.estimates["truth"].notna().all()
+def test_the_readme_shows_the_shipped_quickstart():
+    assert (ROOT / "conf/study/quickstart.yaml").read_text() in (ROOT / "README.md").read_text()

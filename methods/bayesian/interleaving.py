@@ -30,7 +30,7 @@ def stepwise(function: Callable[[Any], Any], state: Any, depth: int) -> tuple[Ca
 
     def step(state: Any, loops: list[Loop]) -> tuple[Any, Array, list[Loop]]:
         results, finished, loops = _round(program, jax.tree.leaves(state), loops)
-        return choose(finished, tree.unflatten(results), state), finished, loops
+        return choose(finished, jax.tree.unflatten(tree, results), state), finished, loops
 
     return step, _idle_loops(program, depth)
 

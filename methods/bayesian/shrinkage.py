@@ -84,18 +84,33 @@ class Horseshoe(ShrinkagePrior):
     global_scale: Positive = 1.0
 
     def scales(self, count: int, n: Array) -> Array:
-        tau = self.global_scale * numpyro.sample("tau", dist.HalfCauchy(1.0))
-        return tau * _each("rho", dist.HalfCauchy(1.0), count)
+        return self.global_scale * numpyro.sample("tau", dist.HalfCauchy(1.0)) * self.local_scales(count)
+
+    def local_scales(self, count: int) -> Array:
+        return _each("rho", dist.HalfCauchy(1.0), count)
+
+
+class _LogCauchyProduct(dist.Distribution):
+    """u = log(ab) for two standard half-Cauchy variables. Convolving two densities sech(u)/π gives 2u / (π² sinh u)."""
+
+    support = dist.constraints.real
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return jnp.log(dist.HalfCauchy(1.0).sample(key, (2, *sample_shape))).sum(axis=0)
+
+    def log_prob(self, value: Array, intermediates: object = None) -> Array:
+        size = jnp.maximum(jnp.abs(value), 1e-8)
+        return jnp.log(4 / jnp.pi**2 * size / -jnp.expm1(-2 * size)) - size
 
 
 @register("horseshoe_plus")
 class HorseshoePlus(Horseshoe):
-    """Equations 12 to 15: ρ_j ~ C⁺(0, τη_j) is τη_j times a standard half-Cauchy."""
+    """Equations 12 to 15, with η_j integrated out: ρ_j ~ C⁺(0, τη_j) is τ times two standard half-Cauchy variables."""
 
     formula = "θ ~ N(0, ρ²), ρ ~ C⁺(0, τη) and η ~ C⁺(0, 1) for each θ, τ ~ C⁺(0, global_scale)"
 
-    def scales(self, count: int, n: Array) -> Array:
-        return super().scales(count, n) * _each("eta", dist.HalfCauchy(1.0), count)
+    def local_scales(self, count: int) -> Array:
+        return jnp.exp(_each("log_rho", _LogCauchyProduct(), count))
 
 
 @register("regularized_horseshoe")

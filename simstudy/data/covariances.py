@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.data.reading import Reading, warn
-from simstudy.data.structure import degenerate
+from simstudy.sem.definiteness import degenerate
 from simstudy.sem.model import compile_model
 from simstudy.sem.options import Analysis
 from simstudy.sem.sample import Sample

@@ -10,7 +10,6 @@ from functools import cached_property
 
 import numpy as np
 
-from simstudy.data.restating import fixed_values
 from simstudy.sem.model import Model
 
 Factor = tuple[int, int]  # group and variable
@@ -18,7 +17,7 @@ Factor = tuple[int, int]  # group and variable
 
 class Identification:
     def __init__(self, model: Model, plain: np.ndarray) -> None:
-        self.model, self.plain, self.fixed = model, plain, fixed_values(model)
+        self.model, self.plain, self.fixed = model, plain, model.fixed_values
         self.target, self.source = model.positions
         self.group = np.array([row.group for row in model.rows])
         self.is_loading = np.array([row.entry.op == "=~" for row in model.rows])

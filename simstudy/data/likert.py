@@ -8,7 +8,8 @@ import numpy as np
 import pydantic
 from scipy import special
 
-from simstudy.data.structure import Structure, correlation
+from simstudy.data.structure import Structure
+from simstudy.sem.definiteness import correlation
 from simstudy.sem.validation import Count, Names, Reals, schema
 
 _TERMS = 400  # of a series in ρ^k, which leaves under 1e-6 up to a correlation of .98

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import optimize
 
-from simstudy.data.structure import degenerate
+from simstudy.sem.definiteness import degenerate
 from simstudy.sem.validation import InputError
 
 

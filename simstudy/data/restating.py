@@ -16,12 +16,6 @@ class Wiring(NamedTuple):
     written: np.ndarray  # the loadings that the model's text mentions
 
 
-def fixed_values(model: Model) -> np.ndarray:
-    """Each table row's value, or NaN where it is free."""
-    count = len(model.rows)
-    return np.where(model.map.basis[:count].any(axis=1), np.nan, model.map.offset[:count])
-
-
 def restate(population: Structure, model: Model, group: int) -> tuple[Structure, np.ndarray]:
     """Also marks the variables whose equation has no true values, since it holds a factor that the population lacks."""
     names = (*model.observed, *model.latent, *model.predictors)
@@ -44,7 +38,7 @@ def restate(population: Structure, model: Model, group: int) -> tuple[Structure,
 
 def _wiring(model: Model, group: int, size: int) -> Wiring:
     target, source = model.positions
-    fixed = fixed_values(model)
+    fixed = model.fixed_values
     own = np.array([row.group == group for row in model.rows]) & (source < size)
     paths, covariances, written = np.zeros((size, size)), np.zeros((size, size)), np.zeros((size, size), dtype=bool)
     for matrix, rows in ((paths, own & ~model.in_s), (covariances, own & model.in_s)):

@@ -13,9 +13,10 @@ from simstudy.data.likert import Likert, Scoring
 from simstudy.data.model_error import with_model_error
 from simstudy.data.population import GROUP_COLUMN, Draw, Population, Truth
 from simstudy.data.settings import Settings
-from simstudy.data.structure import correlation, mixture, rounded
+from simstudy.data.structure import mixture, rounded
 from simstudy.data.truth import true_values
 from simstudy.data.values import Values, assemble
+from simstudy.sem.definiteness import correlation
 from simstudy.sem.layout import conditional_moments
 from simstudy.sem.model import Model
 from simstudy.sem.syntax import parse

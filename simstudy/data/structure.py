@@ -70,16 +70,3 @@ def mixture(means: Sequence[Any], covariances: Sequence[Any], shares: np.ndarray
     mean = shares @ np.array(means)
     spread = [within + np.outer(own - mean, own - mean) for own, within in zip(means, covariances, strict=True)]
     return mean, np.average(spread, axis=0, weights=shares)
-
-
-def correlation(covariance: np.ndarray) -> np.ndarray:
-    """A variable without variance keeps its zeros."""
-    variances = np.diag(covariance)
-    sd = np.sqrt(np.where(variances > 0, variances, 1))
-    return covariance / np.outer(sd, sd)
-
-
-def degenerate(covariance: np.ndarray, floor: float) -> np.ndarray:
-    """The variables that take part in a direction whose variance, on the correlation scale, is below `floor`."""
-    values, vectors = np.linalg.eigh(correlation(covariance))
-    return np.flatnonzero((np.abs(vectors[:, values < floor]) > 1e-3).any(axis=1))

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from simstudy.data.structure import Structure, degenerate
+from simstudy.data.structure import Structure
+from simstudy.sem.definiteness import degenerate
 from simstudy.sem.expressions import error_at
 from simstudy.sem.syntax import Entry, Term, parse
 from simstudy.sem.table import MAX_VARIABLES, check_size

@@ -105,7 +105,7 @@ def _run(calls: list[Call]) -> Iterator[Any]:
     for start in range(0, len(calls), size):
         part = calls[start : start + size]
         leaves, tree = jax.tree.flatten(jax.device_get(program(*arguments(part))))
-        yield from (tree.unflatten([leaf[lane] for leaf in leaves]) for lane in range(len(part)))
+        yield from (jax.tree.unflatten(tree, [leaf[lane] for leaf in leaves]) for lane in range(len(part)))
 
 
 def _needs(program: Any, arguments: tuple[Any, ...]) -> int:

@@ -63,6 +63,12 @@ class Model:
         return np.array([row.entry.op == "~~" for row in self.rows])
 
     @cached_property
+    def fixed_values(self) -> np.ndarray:
+        """Each table row's value, or NaN where it is free."""
+        count = len(self.rows)
+        return np.where(self.map.basis[:count].any(axis=1), np.nan, self.map.offset[:count])
+
+    @cached_property
     def layout(self) -> Layout:
         n, constant = len(self.observed) + len(self.latent), int(self.meanstructure)
         k, shape = len(self.predictors) + constant, (len(self.groups), -1)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from simstudy.sem.definiteness import correlation, degenerate
 from simstudy.sem.model import Model
 from simstudy.sem.statistics import Statistics, summarize
 from simstudy.sem.validation import InputError, listing
@@ -124,7 +125,7 @@ class Sample:
             if (constant := ~(np.fmax.reduce(rows) > np.fmin.reduce(rows))).any():
                 raise InputError(f"These columns are constant or empty{where}: {listing(names[constant])}.")
         for label, covariance, count in zip(self.model.groups, self.covariances, self.counts, strict=True):
-            if (redundant := _redundant(covariance, count)).any():
+            if len(redundant := _redundant(covariance, count)):
                 where = f" in group '{label}'" if label else ""
                 raise InputError(
                     f"These columns are copies or exact combinations of one another{where}: "
@@ -134,9 +135,6 @@ class Sample:
 
 def _redundant(covariance: np.ndarray, count: int) -> np.ndarray:
     """The columns in an exact linear relation. With no more cases than columns, only pairs can be told."""
-    sd = np.sqrt(np.diag(covariance))
-    correlation = covariance / np.outer(sd, sd)
-    if count <= len(sd):
-        return (np.abs(correlation) > 1 - 1e-12).sum(axis=0) > 1
-    values, vectors = np.linalg.eigh(correlation)
-    return (np.abs(vectors[:, values < 1e-12]) > 1e-4).any(axis=1)
+    if count <= len(covariance):
+        return np.flatnonzero((np.abs(correlation(covariance)) > 1 - 1e-12).sum(axis=0) > 1)
+    return degenerate(covariance, 1e-12)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from simstudy.sem.definiteness import degenerate
 from simstudy.sem.layout import total_effects
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
@@ -28,9 +29,7 @@ def inadmissibility(model: Model, theta: np.ndarray) -> str:
     names, variances = np.array(model.observed + model.latent), np.diagonal(s, axis1=1, axis2=2)
     if (negative := (variances < 0).any(axis=0)).any():
         return f"Not admissible: the variance of {listing(names[negative])} is negative."
-    sd = np.sqrt(np.where(variances > 0, variances, 1.0))
-    values, vectors = np.linalg.eigh(s / (sd[:, :, None] * sd[:, None, :]))
-    if values[:, 0].min() < -1e-9:
-        involved = np.abs(vectors[values[:, 0].argmin(), :, 0]) > 1e-3
-        return f"Not admissible: the covariance matrix of {listing(names[involved])} is not positive definite."
+    for group in s:
+        if len(involved := degenerate(group, -1e-9)):
+            return f"Not admissible: the covariance matrix of {listing(names[involved])} is not positive definite."
     return ""

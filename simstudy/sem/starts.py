@@ -55,7 +55,7 @@ def _with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.nd
     place = np.concatenate([np.arange(p + m, p + m + k), np.arange(p)])
     covariance, loadings = np.eye(p + m + k), np.zeros((p + m + k,) * 2)
     covariance[np.ix_(place, place)] = observed
-    fixed = np.where(model.map.basis[:size].any(axis=1), np.nan, model.map.offset[:size])
+    fixed = model.fixed_values[:size]
     own = np.array([row.kind == "loading" for row in model.rows[:size]]) & (fixed != 0)
     pending = set(range(p, p + m))
     while pending:

@@ -6,7 +6,7 @@ from arviz_stats.base import array_stats
 from calibration import CASES, WEIGHTS, N, calibrate, fit, simulate
 from scipy import stats
 
-from simstudy.methods.bayesian import method, target
+from simstudy.methods.bayesian import method, shrinkage, target
 from simstudy.methods.bayesian.pilot import Coordinates
 from simstudy.sem.backend import TRACES
 
@@ -92,3 +92,11 @@ def test_inclusion_probabilities_follow_the_evidence():
     assert flat.loc["f~x1", "inclusion"] > 0.95
     assert flat.loc["f~x2", "inclusion"] == pytest.approx(0.3, abs=0.05)  # the data say nothing, so the prior stands
     assert np.isnan(flat.loc["f=~y2", "inclusion"])
+
+
+@pytest.mark.parametrize("value", [-30.0, -1.3, 0.0, 1e-5, 0.4, 6.0])
+def test_the_horseshoe_plus_integrates_eta_out_of_its_equations(value):
+    """The density of log ρ at τ = 1, with ρ ~ C⁺(0, η) and η ~ C⁺(0, 1), by quadrature over log η."""
+    eta, rho = np.exp(np.linspace(-80, 80, 16_001)), np.exp(value)
+    density = (rho * stats.halfcauchy.pdf(rho, scale=eta) * eta * stats.halfcauchy.pdf(eta)).sum() / 100
+    assert float(shrinkage._LogCauchyProduct().log_prob(value)) == pytest.approx(np.log(density), abs=1e-9)

@@ -1,0 +1,51 @@
+"""The shipped studies, and the scripts in examples/."""
+
+import runpy
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import simstudy
+from simstudy.study.runner import open_study
+
+ROOT = Path(__file__).parent.parent
+# Each model size compiles five samplers. The larger one differs only in a number, and is planned but not fitted.
+SMALLER = {
+    "comparison_cfa": "conditions.items=4",
+    "comparison_growth": "conditions.predictors=8",
+    "comparison_mimic": "conditions.predictors=12",
+}
+
+
+def example(name, monkeypatch, *arguments):
+    monkeypatch.setattr("sys.argv", [name, *map(str, arguments)])
+    runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
+
+
+@pytest.mark.parametrize("study", sorted(path.stem for path in ROOT.glob("conf/study/*.yaml")))
+def test_a_shipped_study_runs(study, tmp_path, monkeypatch):
+    assert open_study(study).replications >= 50
+    overrides = ["replications=2", *filter(None, [SMALLER.get(study)])]
+    results = simstudy.run(study, overrides, out=tmp_path, jobs=1, progress=False)
+    assert results.missing == 0
+    assert (results.fits["status"] == "ok").all()
+    assert results.estimates["truth"].notna().all()
+    if (ROOT / "results" / study / "printed-and-ours.csv").exists():
+        example("printed.py", monkeypatch, tmp_path, tmp_path)
+        table = pd.read_csv(tmp_path / "printed-and-ours.csv")
+        assert table["ours"].between(0, 1).all()
+        assert (table["fits"] == 2).all()
+
+
+@pytest.mark.parametrize(
+    ("script", "folder", "table", "tolerance"),
+    [("jacobucci_grimm.py", "jacobucci-grimm", "tables-1-2.csv", 0.02), ("brown.py", "brown", "estimates.csv", 0.05)],
+)
+def test_an_example_gives_its_committed_results(script, folder, table, tolerance, tmp_path, monkeypatch):
+    """Posterior summaries differ between processors by their Monte Carlo error."""
+    example(script, monkeypatch, tmp_path)
+    committed = ROOT / "results" / folder
+    assert {path.name for path in committed.iterdir()} == {path.name for path in tmp_path.iterdir()} | {"README.md"}
+    ours, theirs = (pd.read_csv(place / table).filter(regex="ours|estimate") for place in (tmp_path, committed))
+    pd.testing.assert_frame_equal(ours, theirs, atol=tolerance, rtol=1e-4)
