@@ -16,7 +16,7 @@ from simstudy.methods.bayesian.pilot import Pilot, run_pilot
 from simstudy.methods.bayesian.priors import Assignment, Structure, assign, prepare
 from simstudy.methods.bayesian.sampler import Run, Sampling, run_nuts
 from simstudy.methods.bayesian.summaries import SampledFit, summarize
-from simstudy.methods.bayesian.target import Data, Posterior
+from simstudy.methods.bayesian.target import Data, Posterior, position_holding
 from simstudy.methods.point import NO_START, point_fit, structurally_unidentified, unidentified_message
 from simstudy.methods.traced import Traceable
 from simstudy.sem import signs
@@ -88,7 +88,13 @@ class ShrinkagePrior(Settings, Traceable, Method):
             draws["theta"] = _aligned(sample, assignment, draws["theta"], pilot.theta)
             return np.ascontiguousarray(np.moveaxis(model.values(draws["theta"]), -1, 0)[free])
 
-        fit = self._summarize(sample, run_nuts(Posterior(structure), data, self, seed, watch), free, structure, data)
+        # A factor whose loadings are all shrunk can have a second mode at zero, which no chain leaves or enters.
+        posterior, elsewhere = Posterior(structure), None
+        if _can_vanish(model, shrunk):
+            elsewhere = np.asarray(position_holding(posterior, data, pilot.theta[list(shrunk)]))
+        fit = self._summarize(sample, run_nuts(posterior, data, self, seed, watch, elsewhere), free, structure, data)
+        if elsewhere is not None and fit.status == "not_converged":
+            fit.note("All of a factor's loadings are shrunk, which can give two modes. Leave one of them unpenalized.")
         if self.criteria:
             fit.diagnostics |= compute_criteria(sample, fit.theta_draws.reshape(-1, len(vague)), self.criteria, seed)
         for scale in self.sweep:
@@ -107,7 +113,8 @@ class ShrinkagePrior(Settings, Traceable, Method):
             statistics = statistics._replace(weight=statistics.weight - 1 / n)
         units = start_values(sample).units[list(shrunk)]
         multiples = units if self.relative else np.ones(len(shrunk))
-        bounds = np.outer(self.pilot_bounds(), multiples**2)
+        least, greatest = self.pilot_bounds()
+        bounds = np.outer([least, np.inf if _can_vanish(sample.model, shrunk) else greatest], multiples**2)
         pilot = jax.device_get(run_pilot(structure, values, statistics, n, start, units, bounds))
         return structure, Data(statistics, n, values, pilot.coordinates, self.traced(), multiples), pilot
 
@@ -130,6 +137,10 @@ class ShrinkagePrior(Settings, Traceable, Method):
         point = point_fit(self, sample, theta, deviances(model.layout, theta[None], sample.statistics)[0], npar)
         point.columns |= columns
         return PosteriorFit(**vars(point), run=run, structure=structure, data=data)
+
+
+def _can_vanish(model: Model, shrunk: tuple[int, ...]) -> bool:
+    return bool(shrunk) and not model.is_anchored(~model.penalized)
 
 
 def _aligned(sample: Sample, assignment: Assignment, draws: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -73,11 +73,19 @@ class Run(NamedTuple):
         return bool((found.rhat <= MAX_RHAT).all() and (np.minimum(found.ess_bulk, found.ess_tail) >= MIN_ESS).all())
 
 
-def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Callable[[dict], np.ndarray]) -> Run:
+def run_nuts(
+    target: Target,
+    data: Any,
+    settings: Sampling,
+    seed: int,
+    watch: Callable[[dict], np.ndarray],
+    elsewhere: np.ndarray | None = None,
+) -> Run:
     """Warm up, and then double the draws until R-hat and ESS pass or `max_draws` is reached.
 
     `watch` turns draws into the values to diagnose, with shape (parameter, chain, draw). When over 0.1% of the
-    draws diverge, they are thrown away and the step size is halved, up to three times.
+    draws diverge, they are thrown away and the step size is halved, up to three times. Chains start around the
+    origin, and every second one near the position `elsewhere`, if there is one.
     """
     rng, axes = np.random.default_rng(seed), _parallel_axes()
     (size,) = _origin.eval_shape(target, data).shape
@@ -95,6 +103,8 @@ def run_nuts(target: Target, data: Any, settings: Sampling, seed: int, watch: Ca
     # R-hat can then reveal a second mode.
     shape = (settings.chains, size)
     starts = ParamInfo(rng.uniform(-4, 4, shape), np.full(settings.chains, np.inf), np.zeros(shape))
+    if elsewhere is not None:
+        starts.z[::2] = starts.z[::2] / 8 + 2 * elsewhere
     chains = Chain(starts, np.full(settings.chains, 0.3), np.ones(shape))
     chains = _pooled(run(chains, True, settings.warmup)[0])
     blocks, kept, wanted, slowdowns = [], 0, settings.draws, 0

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from simstudy.methods.bayesian import latent_sites
 from simstudy.methods.bayesian.pilot import Coordinates
 from simstudy.methods.bayesian.priors import Structure, Values, constrain
-from simstudy.sem.backend import jnp
+from simstudy.sem.backend import compiled, jax, jnp
 from simstudy.sem.layout import Array
 from simstudy.sem.statistics import Statistics
 from simstudy.sem.structured import fast_deviance
@@ -59,6 +59,20 @@ class Posterior(NamedTuple):
         u = informed.centre + informed.slopes @ shrunk + informed.root @ w
         theta, rest = constrain(self.structure, data.values, u, shrunk)
         return theta, density + rest + (log_jacobian(root) - ratio**2 / 2).sum(), sites
+
+
+@compiled(static=1)
+def position_holding(posterior: Posterior, data: Data, shrunk: Array) -> Array:
+    """A position whose scales are the likeliest for these values of the shrunk parameters, to about 10%."""
+
+    def misfit(own: Array) -> Array:
+        scales, density, _, _ = latent_sites.evaluate(lambda: posterior._scales(data), own)
+        return (jnp.log(scales) + (shrunk / scales) ** 2 / 2).sum() - density
+
+    size = posterior.structure.layout.size
+    start = jnp.zeros(posterior.size(data) - size)
+    own = jax.lax.fori_loop(0, 200, lambda _, own: own - 0.1 * jnp.sign(jax.grad(misfit)(own)), start)
+    return jnp.concatenate([jnp.zeros(size), own])
 
 
 def log_jacobian(root: Array) -> Array:

@@ -64,7 +64,7 @@ class Path:
 
     @cached_property
     def _is_anchored(self) -> bool:
-        return is_anchored(self.sample, self.weights)
+        return self.sample.model.is_anchored(self.weights == 0)
 
     @property
     def involved(self) -> np.ndarray:
@@ -83,14 +83,6 @@ class Path:
         return np.select([self.involved.any(axis=1), ~self.points.converged], ["unidentified", "not_converged"], "ok")
 
 
-def is_anchored(sample: Sample, weights: np.ndarray) -> bool:
-    """Whether every factor keeps an unpenalized loading. Otherwise a factor can vanish, and then never comes back."""
-    model = sample.model
-    kept = (model.map.offset != 0) | model.map.basis[:, weights == 0].any(axis=1)
-    sources = model.positions[1][kept[: len(model.rows)] & ~model.in_s]
-    return set(range(len(model.observed), len(model.observed) + len(model.latent))) <= set(sources)
-
-
 def solve_path(sample: Sample, penalty: Any, weights: np.ndarray, lambdas: np.ndarray) -> Path:
     """Follow the path down from the model without penalized parameters.
 
@@ -103,7 +95,7 @@ def solve_path(sample: Sample, penalty: Any, weights: np.ndarray, lambdas: np.nd
     null = maximize(sample, weights == 0)
     # With more parameters than cases the objective has no minimum at small λ, so the path just ends.
     points = solve(layout, problem, null.theta if null.converged else starts.theta, lambdas, sample.is_singular)
-    anchored = is_anchored(sample, weights)
+    anchored = sample.model.is_anchored(weights == 0)
     if not anchored or not (points.converged.all() or sample.is_singular):
         upward = Points(*(array[::-1] for array in solve(layout, problem, starts.theta, lambdas[::-1])))
         better = upward.converged & (~points.converged | (upward.objective < points.objective - 1e-9))
@@ -116,7 +108,7 @@ def lambda_grid(sample: Sample, penalty: Any, weights: np.ndarray, count: int) -
     """Values evenly spaced in log λ, from one that removes (nearly) everything to one that changes (nearly) nothing."""
     starts, penalized = start_values(sample), (weights > 0) & np.isfinite(weights)
     null = maximize(sample, weights == 0)
-    anchored = is_anchored(sample, weights) and null.converged
+    anchored = sample.model.is_anchored(weights == 0) and null.converged
     theta = null.theta if anchored else starts.theta
     hessian = expected_hessian(sample, theta)
     information = np.maximum(np.diag(hessian), 1e-2 / starts.units**2)[penalized]

@@ -96,6 +96,12 @@ class Model:
         p = len(self.observed)
         return len(self.groups) * (p * (p + 1) // 2 + p * self.layout.predictors)
 
+    def is_anchored(self, kept: np.ndarray) -> bool:
+        """Whether each factor has an arrow that is fixed, or in a `kept` coordinate. Otherwise it can shrink away."""
+        stays = (self.map.offset != 0) | self.map.basis[:, kept].any(axis=1)
+        sources = self.positions[1][stays[: len(self.rows)] & ~self.in_s]
+        return set(range(len(self.observed), len(self.observed) + len(self.latent))) <= set(sources)
+
     def pointing(self, direction: np.ndarray) -> "Model":
         """The same model, with each factor's sign chosen to agree with `direction`. No data can tell that sign."""
         model = copy.copy(self)

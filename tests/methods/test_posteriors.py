@@ -264,3 +264,18 @@ def test_weak_priors_do_not_identify_a_model(hs):
 def test_bad_priors_are_refused(hs, priors, message):
     with pytest.raises(simstudy.InputError, match=message):
         simstudy.fit("f =~ x1 + x2 + x3", hs, method="bayes", priors=priors)
+
+
+def test_a_mode_at_zero_does_not_pass_for_the_posterior(hs):
+    """With all loadings under a tight Laplace prior, a vanished factor is a local mode with next to no mass."""
+    scores = (items := hs[[f"x{i}" for i in range(1, 7)]]) / items.std()
+    model, options = "f =~ x1 + x2 + x3 + x4 + x5 + x6", {"std_lv": True, "penalize": "loadings"}
+    path = simstudy.fit(model, scores, "lasso", lambdas=[0.65, 5], **options).path.set_index("lambda")
+    assert len(hs) / 2 * (path["objective"][5] - path["objective"][0.65]) > 30  # the log odds of the two modes
+    fit, torn = (
+        simstudy.fit(model, scores, "bayes_lasso", scale=scale, max_draws=1000, seed=1, **options)
+        for scale in simstudy.prior_scale("lasso", np.array([0.65, 1.0]), len(hs))
+    )
+    assert fit.status == "ok"
+    assert fit.draws.sel(parameter="f=~x5").mean() == pytest.approx(path["f=~x5"][0.65], abs=0.05)
+    assert (torn.status, "two modes" in torn.message) == ("not_converged", True)

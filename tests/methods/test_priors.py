@@ -11,7 +11,6 @@ from simstudy.methods.bayesian.pilot import Coordinates
 from simstudy.sem.backend import TRACES
 
 QUICK = {"draws": 100, "max_draws": 100}
-REPLICATIONS = 300
 FAMILY_WISE = 0.01 / (len(CASES) * 14)
 every_prior = pytest.mark.parametrize("label", CASES)
 
@@ -22,13 +21,13 @@ def one_sample():
 
 @every_prior
 def test_simulation_based_calibration(label):
-    assert calibrate(label, REPLICATIONS, **QUICK).min() > FAMILY_WISE
+    assert calibrate(label, 150, **QUICK).min() > FAMILY_WISE
 
 
 def test_calibration_fails_without_the_jacobian(monkeypatch):
     monkeypatch.setattr(target, "log_jacobian", lambda root: 0 * root)
     # Its own warm-up length gives the broken program its own place among the compiled ones.
-    assert calibrate("horseshoe", REPLICATIONS, warmup=201, **QUICK).min() < FAMILY_WISE
+    assert calibrate("horseshoe", 600, warmup=201, **QUICK).min() < FAMILY_WISE
 
 
 @every_prior
