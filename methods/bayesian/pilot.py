@@ -52,22 +52,22 @@ def run_pilot(
     # The posterior does not, so the variances d are held down as that ratio grows.
     crowding = 1 + 2 * len(structure.shrunk) / n
 
-    # The priors and their transformation are differentiated by central differences, which is close enough for a
-    # pilot and compiles in half the time of second-order automatic differentiation.
-    size, step = len(start), 1e-4 * jnp.concatenate([jnp.ones(k), units])
-    shifts = jnp.concatenate([jnp.zeros((1, size)), jnp.diag(step), -jnp.diag(step)])
-
     def measure(point: Array) -> _Mode:
-        thetas, densities = jax.vmap(lambda at: constrain(structure, values, at[:k], at[k:]))(point + shifts)
-        theta, density = thetas[0], densities[0]
+        def transform(at: Array) -> tuple[Array, Array]:
+            return constrain(structure, values, at[:k], at[k:])
+
+        def linearized(at: Array) -> tuple[Array, tuple[Array, Array]]:
+            (theta, _), pull_back = jax.vjp(transform, at)
+            return pull_back((n / 2 * slope, -1.0))[0], theta
+
+        theta, density = transform(point)
         deviance, slope = deviance_and_gradient(layout, theta, statistics)
         expected = hessian(layout, theta, statistics, 0.0)
-        jacobian = jnp.subtract(*jnp.split(thetas[1:], 2)).T / (2 * step)
-        up, down = jnp.split(n / 2 * (thetas[1:] - theta) @ slope - (densities[1:] - density), 2)
-        # They add curvature of their own, of which the positive diagonal is kept.
-        own = jnp.maximum((up + down) / step**2, 0).at[:k].max(0.1)
-        curvature = n / 2 * jacobian.T @ expected @ jacobian + jnp.diag(own)
-        return _Mode(point, n / 2 * deviance - density, (up - down) / (2 * step), curvature, theta, expected)
+        (gradient, _), push = jax.linearize(linearized, point)
+        rest, jacobian = jax.vmap(push, out_axes=1)(jnp.eye(len(point)))
+        # The prior and the transformation add curvature of their own, of which the positive diagonal is kept.
+        curvature = n / 2 * jacobian.T @ expected @ jacobian + jnp.diag(jnp.maximum(jnp.diag(rest), 0).at[:k].max(0.1))
+        return _Mode(point, n / 2 * deviance - density, gradient, curvature, theta, expected)
 
     def ridge(variances: Array) -> Array:
         return jnp.concatenate([jnp.zeros(k), 1 / variances])
@@ -87,6 +87,7 @@ def run_pilot(
         length = jnp.where(better | settled, jnp.minimum(2 * length, 1.0), length / 4)
         return mode, variances, jnp.diag(covariance)[k:], move, length, rounds + settled, steps + 1
 
+    size = len(start)
     square, line = jnp.eye(size), jnp.zeros(size)
     blank = _Mode(start, jnp.array(jnp.inf, float), line, square, line, square)
     first = jnp.clip(0.05 * units**2 / crowding**2, *bounds)
