@@ -16,7 +16,7 @@ from cases import Workload
 
 import simstudy
 
-REPLICATIONS, LONG = 200, 1000
+REPLICATIONS, LONG = 200, 800
 
 
 class Process(NamedTuple):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import cache
+from itertools import count, product
 from statistics import median
 from typing import Any
 
@@ -18,12 +19,12 @@ from simstudy.sem.densities import deviances
 from simstudy.sem.saturated import saturated
 
 
-def timed(work: Callable[[int], Any], least: int = 1) -> tuple[float, list[float], list[Any]]:
+def timed(work: Callable[[], Any]) -> tuple[float, list[float], list[Any]]:
     """The seconds of the first call, those of later ones that fill two seconds, and the later fits. Tables count."""
     seconds, fits = [], []
-    while len(seconds) <= least or sum(seconds[1:]) < 2:
+    while sum(seconds[1:]) < 2:
         began = time.perf_counter()
-        fits.append(fit := work(len(fits)))
+        fits.append(fit := work())
         _ = fit.estimates, fit.measures, fit.path
         seconds.append(time.perf_counter() - began)
     return seconds[0], seconds[1:], fits[1:]
@@ -39,7 +40,7 @@ def installed(packages: list[str]) -> list[str]:
 @cache
 def ml(workload: Workload) -> float:
     """lavaan's seconds."""
-    first, seconds, fits = timed(lambda _: simstudy.fit(workload.model, workload.data, method="ml"))
+    first, seconds, fits = timed(lambda: simstudy.fit(workload.model, workload.data, method="ml"))
     print(f"ML, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)")
     if not installed(["lavaan"]):
         return np.nan
@@ -54,7 +55,7 @@ def ml(workload: Workload) -> float:
 @cache
 def path(workload: Workload) -> float:
     """The fastest peer's seconds."""
-    first, seconds, fits = timed(lambda _: workload.fit("lasso", lambdas=workload.lambdas))
+    first, seconds, fits = timed(lambda: workload.fit("lasso", lambdas=workload.lambdas))
     print(f"Lasso path, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)")
     sample, model, found = fits[0].sample, fits[0].model, []
     for package in installed(["lessSEM", "lslx", "regsem"]):
@@ -77,24 +78,28 @@ def path(workload: Workload) -> float:
 
 @cache
 def posterior(workload: Workload, prior: str) -> float:
-    """The fastest peer's smallest bulk ESS per second, at the better of two acceptance rates."""
-    first, seconds, fits = timed(lambda seed: workload.fit(prior, priors=workload.priors, seed=seed), 5)
-    rate = sum(fit.measures["ess_bulk"] for fit in fits) / sum(seconds)
-    diverged = sum(fit.measures["divergences"] for fit in fits) / sum(fit.measures["draws"] for fit in fits)
-    print(f"{prior}, {workload.name}: simstudy {rate:,.0f} ESS/s, {diverged:.2%} divergent (first call {first:.1f} s)")
-    ours, samplers, found = fits[0].estimates.set_index("parameter"), {"NumPyro": numpyro_peer}, []
-    if stan_peer.is_installed():
-        samplers["CmdStan"] = stan_peer
-    else:
-        print("  CmdStan is not installed")
-    for name, sampler in samplers.items():
-        for accept in (0.8, 0.99):
-            draws, theirs, diverged = sampler.sample(workload, prior, accept, seed=1)
-            values, same = np.array(list(draws.values())), ours.loc[list(draws)]
-            found.append(array_stats.ess(values, method="bulk").min() / theirs)
-            gap = ((values.mean(axis=(1, 2)) - same["estimate"]) / same["se"]).abs().max()
-            print(
-                f"  {name} at {accept}: {found[-1]:,.0f} ESS/s, {diverged:.2%} divergent, "
-                f"ratio {rate / found[-1]:.1f}; means within {gap:.2f} SD"
-            )
+    """The fastest peer's smallest bulk ESS per second, at the better of two acceptance rates.
+
+    Our fits alternate with the peers' runs, so that a machine whose speed drifts treats both alike.
+    """
+    samplers = {"NumPyro": numpyro_peer} | ({"CmdStan": stan_peer} if stan_peer.is_installed() else {})
+    seeds, firsts, seconds, fits, theirs = count(), [], [], [], {}
+    for name, accept in product(samplers, (0.8, 0.99)):
+        first, more_seconds, more_fits = timed(lambda: workload.fit(prior, priors=workload.priors, seed=next(seeds)))
+        firsts, seconds, fits = [*firsts, first], seconds + more_seconds, fits + more_fits
+        theirs[name, accept] = samplers[name].sample(workload, prior, accept, seed=1)
+    total = {key: sum(fit.measures[key] for fit in fits) for key in ("ess_bulk", "divergences", "draws")}
+    rate, ours, found = total["ess_bulk"] / sum(seconds), fits[0].estimates.set_index("parameter"), []
+    print(
+        f"{prior}, {workload.name}: simstudy {rate:,.0f} ESS/s, {total['divergences'] / total['draws']:.2%} divergent "
+        f"(first call {firsts[0]:.1f} s)" + ("" if "CmdStan" in samplers else "\n  CmdStan is not installed")
+    )
+    for (name, accept), (draws, taken, diverged) in theirs.items():
+        values, same = np.array(list(draws.values())), ours.loc[list(draws)]
+        found.append(array_stats.ess(values, method="bulk").min() / taken)
+        gap = ((values.mean(axis=(1, 2)) - same["estimate"]) / same["se"]).abs().max()
+        print(
+            f"  {name} at {accept}: {found[-1]:,.0f} ESS/s, {diverged:.2%} divergent, "
+            f"ratio {rate / found[-1]:.1f}; means within {gap:.2f} SD"
+        )
     return max(found)

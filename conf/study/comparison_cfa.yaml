@@ -1,9 +1,9 @@
-description: Ten methods on 24 or 36 cross-loadings of three factors
+description: Ten methods on 24 or 48 cross-loadings of three factors
 seed: 2027
 replications: 100
 conditions:
   n: [100, 400]
-  items: [4, 6]
+  items: [4, 8]
   nonzero: [2, 6]
 population:
   use: cfa
@@ -16,8 +16,8 @@ methods:
   lasso: {}
   adaptive_lasso: {}
   mcp: {}
-  small_variance: {draws: 500}   # a fit samples on until it passes the diagnostics
-  balasso: {draws: 500}
-  horseshoe: {draws: 500}
-  horseshoe_plus: {draws: 500}
-  regularized_horseshoe: {draws: 500}
+  small_variance: {}
+  balasso: {}
+  horseshoe: {}
+  horseshoe_plus: {}
+  regularized_horseshoe: {}

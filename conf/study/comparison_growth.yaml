@@ -1,9 +1,9 @@
-description: Ten methods on 8 or 16 covariates of a growth curve's intercept and slope
+description: Ten methods on 8 or 24 covariates of a growth curve's intercept and slope
 seed: 2027
 replications: 100
 conditions:
   n: [100, 400]
-  predictors: [8, 16]
+  predictors: [8, 24]
   nonzero: [2, 6]
 population:
   use: growth
@@ -17,8 +17,8 @@ methods:
   lasso: {}
   adaptive_lasso: {}
   mcp: {}
-  small_variance: {draws: 500}   # a fit samples on until it passes the diagnostics
-  balasso: {draws: 500}
-  horseshoe: {draws: 500}
-  horseshoe_plus: {draws: 500}
-  regularized_horseshoe: {draws: 500}
+  small_variance: {}
+  balasso: {}
+  horseshoe: {}
+  horseshoe_plus: {}
+  regularized_horseshoe: {}
