@@ -57,7 +57,7 @@ for (left, right), (penalty, estimate, lambdas) in zip(grid, PANELS, strict=True
     scales = simstudy.prior_scale(penalty, lambdas, n)
     own = {"variance" if penalty == "ridge" else "scale": scales[0], "sweep": scales.tolist(), "estimate": estimate}
     path = one_factor(penalty, loadings, lambdas=lambdas.tolist()).path
-    sweep = one_factor(f"bayes_{penalty}", loadings, **own).path
+    sweep = one_factor(f"bayes_{penalty}", loadings, max_draws=2000, **own).path  # two modes never converge
     sweep["lambda"] = simstudy.penalty_strength(penalty, sweep["scale"], n)
     for axes, rows, title in ((left, path, penalty), (right, sweep, f"bayes_{penalty}, posterior {estimate}")):
         rows = rows.set_index("lambda")

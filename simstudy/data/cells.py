@@ -66,7 +66,7 @@ def group_labels(frame: pd.DataFrame, name: str, reading: Reading) -> tuple[tupl
 
 def _label(value: Any) -> str:
     """Values that look the same get the same label."""
-    if isinstance(value, float | np.floating) and value.is_integer():
+    if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return unicodedata.normalize("NFC", " ".join(str(value).split()))
 

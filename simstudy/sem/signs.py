@@ -40,7 +40,7 @@ def find_flips(
     for condition in sorted(conditions):
         if broken := [mask for mask in masks if _odd(mask & condition)]:
             masks = [mask ^ broken[-1] if mask in broken else mask for mask in masks if mask != broken[-1]]
-    flips, owners = [], [rows[shared[0]] for shared in users]
+    flips, owners = [], [rows[int(shared[0])] for shared in users]
     for mask in masks:
         changed = np.array([_odd(mask & ends[shared[0]]) for shared in users], dtype=bool)
         is_own = [row.entry.op == "=~" and bit[row.group, row.entry.lhs] & mask > 0 for row in owners]
