@@ -20,6 +20,7 @@ class Workload:
     data: pd.DataFrame
     lambdas: list[float]
     factors: int
+    accept: tuple[float, ...] = (0.8,)  # the peers' target acceptance rates
 
     @property
     def penalize(self) -> str:
@@ -47,9 +48,8 @@ def stored(name: str, sample: int = 1) -> Workload:
     reference = pd.read_csv(FOLDER / name / "lasso_path.csv")
     lambdas = reference.loc[reference["sample"] == sample, "lambda"].tolist()
     data = pd.read_csv(FOLDER / name / f"sample{sample}.csv")
-    return Workload(
-        name, name, (FOLDER / name / "model.lav").read_text(), data, lambdas, {"cfa": 3, "mimic": 1, "growth": 2}[name]
-    )
+    model, factors = (FOLDER / name / "model.lav").read_text(), {"cfa": 3, "mimic": 1, "growth": 2}[name]
+    return Workload(name, name, model, data, lambdas, factors, accept=(0.8, 0.99))
 
 
 def terms(prefix: str, numbers: range | list[int]) -> str:

@@ -78,13 +78,13 @@ def path(workload: Workload) -> float:
 
 @cache
 def posterior(workload: Workload, prior: str) -> float:
-    """The fastest peer's smallest bulk ESS per second, at the better of two acceptance rates.
+    """The fastest peer's smallest bulk ESS per second, at the best of the acceptance rates.
 
     Our fits alternate with the peers' runs, so that a machine whose speed drifts treats both alike.
     """
     samplers = {"NumPyro": numpyro_peer} | ({"CmdStan": stan_peer} if stan_peer.is_installed() else {})
     seeds, firsts, seconds, fits, theirs = count(), [], [], [], {}
-    for name, accept in product(samplers, (0.8, 0.99)):
+    for name, accept in product(samplers, workload.accept):
         first, more_seconds, more_fits = timed(lambda: workload.fit(prior, priors=workload.priors, seed=next(seeds)))
         firsts, seconds, fits = [*firsts, first], seconds + more_seconds, fits + more_fits
         theirs[name, accept] = samplers[name].sample(workload, prior, accept, seed=1)

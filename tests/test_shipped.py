@@ -10,11 +10,12 @@ import simstudy
 from simstudy.study.runner import open_study
 
 ROOT = Path(__file__).parent.parent
-# Each model size compiles five samplers. The larger one differs only in a number, and is planned but not fitted.
+# Each model size compiles five samplers. These studies are checked in full, and fitted at the size of their family's
+# defaults, for which the contract tests have compiled them already.
 SMALLER = {
-    "comparison_cfa": "conditions.items=4",
-    "comparison_growth": "conditions.predictors=8",
-    "comparison_mimic": "conditions.predictors=12",
+    "comparison_cfa": ["population.factors=2", "conditions.items=4", "conditions.nonzero=2"],
+    "comparison_growth": ["conditions.predictors=4", "conditions.nonzero=2"],
+    "comparison_mimic": ["conditions.predictors=8", "conditions.nonzero=2"],
 }
 
 
@@ -26,8 +27,7 @@ def example(name, monkeypatch, *arguments):
 @pytest.mark.parametrize("study", sorted(path.stem for path in ROOT.glob("conf/study/*.yaml")))
 def test_a_shipped_study_runs(study, tmp_path, monkeypatch):
     assert open_study(study).replications >= 50
-    overrides = ["replications=2", *filter(None, [SMALLER.get(study)])]
-    results = simstudy.run(study, overrides, out=tmp_path, jobs=1, progress=False)
+    results = simstudy.run(study, ["replications=2", *SMALLER.get(study, [])], out=tmp_path, jobs=1, progress=False)
     assert results.missing == 0
     assert (results.fits["status"] == "ok").all()
     assert results.estimates["truth"].notna().all()

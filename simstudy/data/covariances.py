@@ -39,8 +39,8 @@ def from_covariances(
         covariances.append(matrix * (count - 1) / count if reading.sample_cov_rescale else matrix)
         stated = [r for r, name in enumerate(rows) if name.lower() in _MEANS and name not in frame.columns]
         means.append(values[own][stated[0]] if stated else np.full(len(names), np.nan))
-    if np.isnan(means).any():
-        if not np.isnan(means).all() or (compile_model(analysis, groups).meanstructure and _needs_means(analysis)):
+    if (absent := np.isnan(np.array(means))).any():
+        if not absent.all() or (compile_model(analysis, groups).meanstructure and _needs_means(analysis)):
             raise InputError("The means are needed. Give each matrix a row called 'mean', with every variable's.")
         analysis = dataclasses.replace(analysis, meanstructure=False)
     elif analysis.meanstructure is None:
@@ -100,7 +100,7 @@ def _symmetric(matrix: np.ndarray, names: Sequence[str], count: int, where: str)
     }
     for problem, cells in problems.items():
         if cells.any():
-            row, column = np.argwhere(cells)[0]
+            row, column = np.argwhere(cells)[0].tolist()
             raise InputError(f"The covariance matrix{where} {problem} for {names[row]} and {names[column]}.")
     if count < 3:
         raise InputError(f"sample_nobs is {count}, and a fit needs at least 3 cases.")

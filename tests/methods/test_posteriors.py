@@ -167,12 +167,12 @@ def test_chains_in_mirrored_modes_are_aligned_before_rhat(monkeypatch):
 
     run_nuts = method.run_nuts
 
-    def mirrored(posterior, data, settings, seed, watch):
+    def mirrored(posterior, data, settings, seed, watch, elsewhere):
         def watch_mirrored(draws):
             draws["theta"][::2, :, :4] *= -1
             return watch(draws)
 
-        return run_nuts(posterior, data, settings, seed, watch_mirrored)
+        return run_nuts(posterior, data, settings, seed, watch_mirrored, elsewhere)
 
     monkeypatch.setattr(method, "run_nuts", mirrored)
     fit = simstudy.fit("f =~ a + b + c + d", one_factor(), method="bayes", std_lv=True, seed=1, criteria="ppp")
