@@ -63,7 +63,7 @@ def path(workload: Workload) -> float:
         if values is None:
             print(f"  {package} was stopped after {r_peers.PATIENCE} s")
             continue
-        values = values.sort_values("lambda", ascending=False)
+        values = values.sort_values("lambda", ascending=False).copy()
         if package == "lessSEM":
             theta = values[r_peers.labels(model)].to_numpy()
             penalty = values["lambda"] * np.abs(theta[:, model.penalized]).sum(axis=1)

@@ -11,11 +11,14 @@ os.environ.update(OPENBLAS_NUM_THREADS="1")
 
 import simstudy
 from simstudy.data.registry import build_population
+from simstudy.methods.registry import method_class, method_names
+from simstudy.sem.validation import field_names
 
 CFA = {"use": "cfa", "factors": 3, "items": 5, "cross_loadings": 3}
 MIMIC = {"use": "mimic", "predictors": 40, "nonzero": 12}
 BOTH = {"lasso": {}, "horseshoe": {}}
 CASES = {
+    "every method": (MIMIC, 200, {name: {} for name in method_names()}),
     "6 items": (CFA | {"factors": 2, "items": 3, "cross_loadings": 1}, 300, BOTH),
     "15 items": (CFA, 300, BOTH),
     "40 items": (CFA | {"factors": 5, "items": 8}, 1000, BOTH),
@@ -39,7 +42,7 @@ if __name__ == "__main__":
         data, analysis = simstudy.simulate(population, n=n, seed=1), build_population(population).analysis
         for method, settings in methods.items():
             seconds = []
-            for brief in ({"draws": 20, "max_draws": 20} if method == "horseshoe" else {}, {}):
+            for brief in ({"draws": 20, "max_draws": 20} if "draws" in field_names(method_class(method)) else {}, {}):
                 began = time.process_time()
                 fit = simstudy.fit(data=data, method=method, **analysis, **settings, **brief)
                 _ = fit.estimates, fit.measures, fit.path
