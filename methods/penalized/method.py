@@ -136,7 +136,7 @@ class Penalty(Tuning, Traceable, Method):
             mark_unidentified(fit, path.involved[best], int(selected.sum()))
         if path.idle[best].any():
             fit.note(f"A factor has no loadings left, so these have no estimate: {erase(fit, path.idle[best])}.")
-        edge = _edge(path, usable, best)
+        edge = _edge(path, usable, int(best))
         fit.note(edge)
         fit.diagnostics |= {"lambda": float(path.lambdas[best]), "at_edge": float(bool(edge))}
         return fit
