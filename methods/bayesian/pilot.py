@@ -2,9 +2,14 @@
 
 It finds the posterior mode under θ_j ~ N(0, d_j), takes V = (H + diag(1/d))⁻¹ with H the curvature of the rest of the
 negative log posterior, sets d_j ← θ_j² + V_jj, and repeats.
+
+This is EM, in which the other parameters must fit on average over θ ~ N(θ̂, V). A joint mode would shrink a factor's
+scale toward zero, since that makes all the paths into it cheap. The average is taken over two opposite points.
 """
 
 from typing import NamedTuple
+
+import numpy as np
 
 from simstudy.methods.bayesian.priors import Structure, Values, constrain
 from simstudy.sem.backend import compiled, jax, jnp
@@ -42,17 +47,33 @@ class _Mode(NamedTuple):
     hessian: Array
 
 
+class _Search(NamedTuple):
+    mode: _Mode
+    variances: Array  # d
+    marginal: Array  # the diagonal of V
+    spread: Array  # the two points are θ ± spread
+    fresh: Array  # whether `mode` has yet to be measured with this spread
+    move: Array
+    length: Array
+    rounds: Array
+    steps: Array
+
+
 @compiled(static=1)
 def run_pilot(
     structure: Structure, values: Values, statistics: Statistics, n: Array, start: Array, units: Array, bounds: Array
 ) -> Pilot:
     """`units` are those of the shrunk coordinates, and `bounds` the least and the greatest d for each."""
     layout, k = structure.layout, structure.unshrunk
-    # With nearly as many shrunk parameters as cases, a mode can fit the noise and take a residual variance to zero.
-    # The posterior does not, so the variances d are held down as that ratio grows.
-    crowding = 1 + 2 * len(structure.shrunk) / n
+    # With nearly as many shrunk parameters as cases, free variances d would fit the noise. They are drawn toward a
+    # common value as that ratio grows, as under a Student t prior with this many degrees of freedom.
+    pooling = 2 * len(structure.shrunk) / n
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], len(structure.shrunk))
 
-    def measure(point: Array) -> _Mode:
+    def at_parameters(theta: Array) -> tuple[Array, Array]:
+        return deviance_and_gradient(layout, theta, statistics)
+
+    def measure(point: Array, spread: Array) -> _Mode:
         def transform(at: Array) -> tuple[Array, Array]:
             return constrain(structure, values, at[:k], at[k:])
 
@@ -61,7 +82,9 @@ def run_pilot(
             return pull_back((n / 2 * slope, -1.0))[0], theta
 
         theta, density = transform(point)
-        deviance, slope = deviance_and_gradient(layout, theta, statistics)
+        offset = jnp.zeros_like(theta).at[np.array(structure.shrunk, int)].set(spread)
+        pair = theta + jnp.stack([offset, -offset])
+        deviance, slope = (both.mean(axis=0) for both in jax.lax.map(at_parameters, pair))
         expected = hessian(layout, theta, statistics, 0.0)
         (gradient, _), push = jax.linearize(linearized, point)
         rest, jacobian = jax.vmap(push, out_axes=1)(jnp.eye(len(point)))
@@ -72,27 +95,37 @@ def run_pilot(
     def ridge(variances: Array) -> Array:
         return jnp.concatenate([jnp.zeros(k), 1 / variances])
 
-    def one_step(state: tuple) -> tuple:
-        mode, variances, _, move, length, rounds, steps = state
-        trial = measure(mode.point + length * move)
+    def one_step(state: _Search) -> _Search:
+        mode, variances, length = state.mode, state.variances, state.length
+        trial = measure(mode.point + length * state.move, state.spread)
         before, after = (m.value + ridge(variances) @ m.point**2 / 2 for m in (mode, trial))
-        better = jnp.isfinite(after) & jnp.isfinite(trial.curvature).all() & (after <= before + 1e-6)
+        usable = jnp.isfinite(after) & jnp.isfinite(trial.curvature).all()
+        better = usable & (state.fresh | (after <= before + 1e-6))
         mode = jax.tree.map(lambda new, old: jnp.where(better, new, old), trial, mode)
         # A step that gains next to nothing ends a round, and the next one has new variances.
-        settled = (better & (before - after < 0.5) & (length > 0.2)) | (length < 1e-3)
-        updated = jnp.clip((mode.point[k:] ** 2 + state[2]) / crowding, *bounds)
-        variances = jnp.where(settled & (rounds < _ROUNDS - 2), updated, variances)
+        settled = (better & ~state.fresh & (before - after < 0.5) & (length > 0.2)) | (length < 1e-3)
+        renewed = settled & (state.rounds < _ROUNDS - 2)
+        common = units**2 / (units**2 / variances).mean()
+        updated = jnp.clip((mode.point[k:] ** 2 + state.marginal + pooling * common) / (1 + pooling), *bounds)
+        variances = jnp.where(renewed, updated, variances)
         covariance = _inverse(mode.curvature + jnp.diag(ridge(variances)))
-        move = -covariance @ (mode.gradient + ridge(variances) * mode.point)
+        # The two points follow V, and then come closer until both have a positive density.
+        placed, too_wide = renewed | (state.steps == 0), state.fresh & ~usable
+        spread = jnp.where(too_wide, state.spread / 4, state.spread)
+        spread = jnp.where(placed, jnp.linalg.cholesky(covariance[k:, k:]) @ signs, spread)
+        marginal, fresh = jnp.diag(covariance)[k:], placed | too_wide
+        move = jnp.where(fresh, 0.0, -covariance @ (mode.gradient + ridge(variances) * mode.point))
         length = jnp.where(better | settled, jnp.minimum(2 * length, 1.0), length / 4)
-        return mode, variances, jnp.diag(covariance)[k:], move, length, rounds + settled, steps + 1
+        return _Search(mode, variances, marginal, spread, fresh, move, length, state.rounds + settled, state.steps + 1)
 
     size = len(start)
     square, line = jnp.eye(size), jnp.zeros(size)
     blank = _Mode(start, jnp.array(jnp.inf, float), line, square, line, square)
-    first = jnp.clip(0.05 * units**2 / crowding**2, *bounds)
-    state = (blank, first, first, line, jnp.array(1.0), jnp.array(0), jnp.array(0))
-    mode, variances, marginal, *_ = jax.lax.while_loop(lambda s: (s[5] < _ROUNDS) & (s[6] < _STEPS), one_step, state)
+    first = jnp.clip(units**2 / max(len(units), 20), *bounds)
+    state = _Search(blank, first, first, 0 * first, jnp.array(True), line, jnp.array(1.0), jnp.array(0), jnp.array(0))
+    mode, variances, marginal, *_ = jax.lax.while_loop(
+        lambda state: (state.rounds < _ROUNDS) & (state.steps < _STEPS), one_step, state
+    )
 
     root = jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(mode.curvature[:k, :k]), jnp.eye(k), lower=True).T
     slopes = -root @ (root.T @ mode.curvature[:k, k:])

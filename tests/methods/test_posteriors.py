@@ -10,6 +10,7 @@ from cases import stored
 from scipy import optimize, stats
 
 import simstudy
+from simstudy.data.registry import build_population
 from simstudy.methods.bayesian.correlations import fill_block
 from simstudy.methods.bayesian.diagnostics import diagnose
 from simstudy.methods.bayesian.sampler import Sampling
@@ -241,6 +242,16 @@ def test_a_tiny_variance_is_no_false_mode():
     for variance in 10.0 ** -np.arange(10, 60, 3):
         theta = np.where([p.name == "a~~a" for p in fit.model.coordinates], variance, fit.theta)
         assert deviance(fit.model.layout, True, theta, fit.sample.statistics) > best
+
+
+@pytest.mark.parametrize(("n", "seed"), [(100, 3), (100, 4), (50, 3)])
+def test_many_predictors_do_not_collapse_the_factor(n, seed):
+    """At the joint mode of these samples the factor has almost no variance. NUTS crawls in coordinates built there."""
+    population = {"use": "mimic", "predictors": 48, "weights": [0.5, 0.25], "nonzero": 2}
+    data, analysis = simstudy.simulate(population, n=n, seed=seed), build_population(population).analysis
+    fit = simstudy.fit(data=data, method="horseshoe", max_draws=2000, **analysis)
+    assert fit.status == "ok"
+    assert fit.measures["gradients"] < 60 * fit.measures["draws"]
 
 
 def test_weak_priors_do_not_identify_a_model(hs):
