@@ -20,8 +20,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.sem.backend import compiled, jax, jnp
+from simstudy.sem.gaps import remove_gaps
 from simstudy.sem.layout import Array, Layout, total_effects
-from simstudy.sem.linalg import apply, invert, product
+from simstudy.sem.linalg import invert, product
 from simstudy.sem.statistics import Statistics
 
 
@@ -57,14 +58,24 @@ def deviance_and_gradient(layout: Layout, theta: Array, statistics: Statistics) 
     ends = _ends(layout)
 
     def of_group(group: _Group, data: Statistics) -> tuple[Array, Array]:
-        """All blocks at once, on the last axis."""
+        """All blocks at once, on the last axis. Σ is inverted once, over the variables that any of them has."""
         p, (blocks, height, k) = layout.observed, data.x.shape
-        x, both = data.x.T.reshape(k, height * blocks), data.seen.T[:, None] * data.seen.T
-        inverse, log_determinant = invert(jnp.where(both > 0, group.sigma[..., None], jnp.eye(p)[..., None]))
-        residuals = data.y.T.reshape(p, -1) - product(group.pi, x)
-        scaled = apply(inverse * both, residuals.reshape(p, height, blocks)).reshape(p, -1)
-        deviance = jnp.where(data.weight > 0, data.weight * log_determinant, 0.0).sum() + (scaled * residuals).sum()
-        on_sigma = (inverse * both) @ data.weight - product(scaled, scaled.T)
+        x, seen, share = data.x.T.reshape(k, height * blocks), data.seen.T, data.weight.sum()
+        shared = seen.max(axis=1)
+        both = shared[:, None] * shared
+        inverse, log_determinant = invert(jnp.where(both > 0, group.sigma, jnp.eye(p)))
+        inverse, residuals = inverse * both, data.y.T.reshape(p, -1) - product(group.pi, x)
+        deviance, on_sigma, scaled = share * log_determinant, share * inverse, product(inverse, residuals)
+        if blocks == 1:
+            deviance += (scaled * residuals).sum()
+        else:
+            removed, scaled = remove_gaps(inverse, seen < shared[:, None], data.weight, scaled.reshape(p, -1, blocks))
+            scaled = scaled.reshape(p, -1)
+            # Filling the gaps with their expected values gives a sum of squares, which rounding cannot make too small.
+            filled = jnp.where(jnp.tile(seen, height) > 0, residuals, product(group.sigma, scaled))
+            deviance += removed.log_determinant + (product(inverse, filled) * filled).sum()
+            on_sigma -= removed.inverse
+        on_sigma -= product(scaled, scaled.T)
         return deviance, product(group.t.T, product(on_sigma, group.c) - product(product(scaled, x.T), group.means.T))
 
     deviance, half = _map_groups(of_group, layout, theta, statistics)

@@ -44,12 +44,12 @@ def summarize(groups: Sequence[np.ndarray], observed: int, counts: Sequence[int]
 
 
 def _patterns(rows: np.ndarray, observed: int, count: int) -> list[tuple[np.ndarray, np.ndarray, float]]:
-    """Each pattern's reduced rows, its mask and its number of cases."""
+    """Each pattern's reduced rows, its mask and its number of cases. Those with the most gaps come first."""
     gaps = np.isnan(rows[:, -observed:])
     if not gaps.any():
         return [(_reduce(rows), np.ones(observed), count)]
     keys = np.packbits(gaps, axis=1)
-    order = np.lexsort(keys.T)
+    order = np.lexsort([*keys.T, -gaps.sum(axis=1)])
     breaks = np.flatnonzero((keys[order][1:] != keys[order][:-1]).any(axis=1)) + 1
     filled = np.nan_to_num(rows)
     return [(_reduce(filled[cases]), ~gaps[cases[0]], len(cases)) for cases in np.split(order, breaks)]

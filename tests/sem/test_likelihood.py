@@ -69,6 +69,25 @@ def test_structured_and_dense_likelihoods_agree_with_scipy(seed):
     assert np.allclose(total / sample.n, dense[1], atol=1e-11)
 
 
+def test_many_gaps_in_each_case_and_a_tiny_variance():
+    """Rounding must not give the sampler a false mode, even where no complete case speaks against a variance of 0."""
+    rng = np.random.default_rng(0)
+    model = compile_model(Analysis(model="a ~ b + c; b ~ c + d; c ~ x; d ~ x + e; e ~ x", meanstructure=True), ("",))
+    data = {name: rng.normal(size=200) for name in model.columns}
+    gaps = rng.random((200, 5)) < 0.4
+    gaps[:, model.observed.index("b")] |= ~gaps[:, [model.observed.index(name) for name in "ac"]].any(axis=1)
+    for name, missing in zip(model.observed, gaps.T, strict=True):
+        data[name][missing] = np.nan
+    sample = Sample.from_columns(model, data, np.zeros(200, int))
+    function = jax.jit(lambda theta: deviance_and_gradient(model.layout, theta, sample.statistics)[0])
+    for variance in 10.0 ** -np.arange(0, 20, 0.5):
+        theta = np.array([variance if p.name == "a~~a" else 0.7 for p in model.coordinates])
+        exact = deviances(model.layout, theta[None], sample.statistics)[0]
+        if variance > 1e-6:
+            assert function(theta) == pytest.approx(exact, rel=1e-9)
+        assert not function(theta) < exact - 0.01
+
+
 @pytest.mark.parametrize(("seed", "extra"), [(2, "y0 ~~ y1; f0 ~ z"), (3, "y0 ~ y1; y0 ~~ w")])
 def test_closed_form_hessian_where_the_structured_form_does_not_apply(seed, extra):
     sample, theta = random_problem(seed, extra)
