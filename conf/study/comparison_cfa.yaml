@@ -1,9 +1,9 @@
-description: Ten methods on 24 or 48 cross-loadings of three factors
+description: Ten methods on 30 or 48 cross-loadings of three factors
 seed: 2027
-replications: 100
+replications: 200
 conditions:
   n: [100, 400]
-  items: [4, 8]
+  items: [5, 8]   # with 4, six cross-loadings would have a rotation that is just as sparse
   nonzero: [2, 6]
 population:
   use: cfa
@@ -13,6 +13,7 @@ population:
 methods:
   ml: {analysis: {penalize: []}}   # no cross-loadings: with all of them ML is not identified
   ridge: {}
+  ridge_aic: {use: ridge, criterion: aic}
   lasso: {}
   adaptive_lasso: {}
   mcp: {}

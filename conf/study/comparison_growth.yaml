@@ -1,6 +1,6 @@
 description: Ten methods on 8 or 24 covariates of a growth curve's intercept and slope
 seed: 2027
-replications: 100
+replications: 200
 conditions:
   n: [100, 400]
   predictors: [8, 24]
@@ -14,6 +14,7 @@ population:
 methods:
   ml: {}
   ridge: {}
+  ridge_aic: {use: ridge, criterion: aic}
   lasso: {}
   adaptive_lasso: {}
   mcp: {}

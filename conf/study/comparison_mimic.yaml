@@ -1,6 +1,6 @@
 description: Ten methods on 12 or 48 predictors of a factor
 seed: 2027
-replications: 100
+replications: 200
 conditions:
   n: [100, 400]
   predictors: [12, 48]
@@ -13,6 +13,7 @@ population:
 methods:
   ml: {}
   ridge: {}
+  ridge_aic: {use: ridge, criterion: aic}
   lasso: {}
   adaptive_lasso: {}
   mcp: {}
