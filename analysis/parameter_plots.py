@@ -29,7 +29,7 @@ def plot_selection(results: Results, where: Where = None, rule: str | None = Non
     for cell in cells:
         own = results.default_rule(cell.method) if rule in (None, OWN_RULE) else str(rule)
         shares = zip(cell.parameters, mean(parse_rule(own).select(cell)).value, strict=True)
-        rates[cell.method] = {target_name(p): share for p, share in shares if np.isfinite(share)}
+        rates[cell.method] = {target_name(p): share for p, share in shares if p.penalized and np.isfinite(share)}
         truths |= {target_name(p): t for p, t in zip(cell.parameters, cell.truth, strict=True) if p.penalized}
     if not (rates := {method: shares for method, shares in rates.items() if shares}):
         raise NotAvailable("No method has penalized parameters to which the rule applies.")

@@ -46,8 +46,13 @@ class Results:
 
     @cached_property
     def varying(self) -> tuple[str, ...]:
-        """The factors that have several levels, or just `n` if none has."""
-        return tuple(name for name in self.factors if self.fits[name].nunique(dropna=False) > 1) or ("n",)
+        """The factors that have several levels, stored or only planned, or just `n` if none has."""
+        planned = [condition["factors"] for condition in self.design.get("conditions", ())]
+        return tuple(
+            name
+            for name in self.factors
+            if self.fits[name].nunique(dropna=False) > 1 or any(c[name] != planned[0][name] for c in planned)
+        ) or ("n",)
 
     def default_rule(self, method: str) -> str:
         return self.design.get("methods", {}).get(method, {}).get("rule", "threshold")

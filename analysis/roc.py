@@ -8,7 +8,7 @@ import pandas as pd
 from simstudy.analysis.jackknife import Estimate, mean
 from simstudy.analysis.rules import parse_rule
 from simstudy.analysis.summary import TargetCheck, Tidy
-from simstudy.analysis.targets import SETS, members
+from simstudy.analysis.targets import BY_TRUTH, candidates
 
 if TYPE_CHECKING:
     from simstudy.analysis.results import Results
@@ -23,8 +23,8 @@ def roc_curves(results: "Results", score: str, target: str, common: bool, admiss
     check = TargetCheck([target])
     for cell in (cell for cells in results.conditions(common, admissible) for cell in cells):
         check.targets(cell)
-        scores, chosen = kind.score(cell), members(target, cell)
-        real, null = (scores[:, chosen & SETS[name](cell)] for name in ("nonzero", "zero"))
+        scores, chosen = kind.score(cell), candidates(target, cell)
+        real, null = (scores[:, chosen & BY_TRUTH[name](cell)] for name in ("nonzero", "zero"))
         complete = ~np.isnan(np.hstack([real, null])).any(axis=1)
         real, null = real[complete], null[complete]
         if real.size and null.size:

@@ -71,10 +71,10 @@ class Rule:
         return self.kind.words.format(self.number)
 
     def select(self, cell: Cell) -> np.ndarray:
-        """1 or 0 for each used fit and penalized parameter, and NaN elsewhere or where the rule cannot tell."""
+        """1 or 0 for each used fit and parameter, and NaN where the rule cannot tell."""
         score = self.kind.score(cell)
         cutoff = 0.0 if self.number is None else self.kind.cutoff(self.number)
-        return np.where(cell.penalized & ~np.isnan(score), score > cutoff, np.nan)
+        return np.where(np.isnan(score), np.nan, score > cutoff)
 
 
 def parse_rule(text: str) -> Rule:

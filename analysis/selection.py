@@ -7,7 +7,7 @@ import numpy as np
 from simstudy.analysis.cells import Cell
 from simstudy.analysis.jackknife import Estimate, mean
 from simstudy.analysis.rules import KINDS, Rule
-from simstudy.analysis.targets import SETS, Targets
+from simstudy.analysis.targets import BY_TRUTH, Targets
 
 
 class Selection:
@@ -16,13 +16,13 @@ class Selection:
     def __init__(self, cell: Cell, targets: Targets, rule: Rule) -> None:
         self.cell, self.targets = cell, targets
         self.selected = rule.select(cell)
-        self.real, self.null = SETS["nonzero"](cell), SETS["zero"](cell)
+        self.real, self.null = BY_TRUTH["nonzero"](cell), BY_TRUTH["zero"](cell)
 
     def true_positive_rate(self) -> Estimate:
-        return mean(np.where(self.real, self.selected, np.nan), self.targets.totals)
+        return mean(np.where(self.real, self.selected, np.nan), self.targets.candidate_totals)
 
     def false_positive_rate(self) -> Estimate:
-        return mean(np.where(self.null, self.selected, np.nan), self.targets.totals)
+        return mean(np.where(self.null, self.selected, np.nan), self.targets.candidate_totals)
 
     def false_discovery_rate(self) -> Estimate:
         """FP / (TP + FP), and 0 in a replication that selects nothing."""
@@ -40,9 +40,9 @@ class Selection:
         return mean(np.where(tp + fp + fn + tn > 0, fp + fn == 0, np.nan))
 
     def model_size(self) -> Estimate:
-        """The number of penalized parameters selected. Rows that are held equal count once."""
+        """The number selected. Rows that are held equal count once."""
         ties, sizes = self.cell.ties, []
-        for members in self.targets.sets.T.astype(bool) & self.cell.penalized:
+        for members in self.targets.candidates.T.astype(bool):
             chosen = np.flatnonzero(members)[np.argsort(ties[members], kind="stable")]
             starts = np.flatnonzero(np.diff(ties[chosen], prepend=-1))
             distinct = np.maximum.reduceat(self.selected[:, chosen], starts, axis=1)
@@ -52,14 +52,14 @@ class Selection:
     @cached_property
     def _counts(self) -> list[np.ndarray]:
         """TP, FP, FN and TN in each replication and set. NaN where the rule left one of the set undecided."""
-        sets = self.targets.sets
+        sets = self.targets.candidates
         undecided = (np.isnan(self.selected) & (self.real | self.null)) @ sets > 0
         kinds = [(self.selected == answer) & truth for answer in (1, 0) for truth in (self.real, self.null)]
         return [np.where(undecided, np.nan, kind @ sets) for kind in kinds]
 
     @cached_property
     def _mixed(self) -> np.ndarray:
-        return (self.real @ self.targets.sets > 0) & (self.null @ self.targets.sets > 0)
+        return (self.real @ self.targets.candidates > 0) & (self.null @ self.targets.candidates > 0)
 
 
 def area_under_curve(cell: Cell, targets: Targets) -> Estimate:
@@ -67,9 +67,9 @@ def area_under_curve(cell: Cell, targets: Targets) -> Estimate:
     from scipy.stats import rankdata  # slow to import, and the printed summary does without
 
     score = KINDS["threshold"].score(cell)
-    real, null = SETS["nonzero"](cell), SETS["zero"](cell)
-    areas = np.full((len(score), targets.sets.shape[1]), np.nan)
-    for position, members in enumerate(targets.sets.T.astype(bool) & (real | null)):
+    real, null = BY_TRUTH["nonzero"](cell), BY_TRUTH["zero"](cell)
+    areas = np.full((len(score), targets.candidates.shape[1]), np.nan)
+    for position, members in enumerate(targets.candidates.T.astype(bool) & (real | null)):
         positives, negatives = (members & real).sum(), (members & null).sum()
         if positives and negatives and len(score):
             ranks = rankdata(score[:, members], axis=1)[:, real[members]].sum(axis=1)

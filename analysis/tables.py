@@ -85,6 +85,8 @@ def build_table(results: Results, view: View, rows: pd.DataFrame | None = None, 
         sections[name] = [[*key, *_entries(line, measures)] for key, line in lines.items()]
     title = results.name if view.versus is None else f"{results.name}: each method minus {view.versus}"
     notes = [*_rule_notes(results, rows), *_reading_notes(view, sections), *_method_notes(results, view, rows)]
+    if absent := [name for name in chosen(view.measures, ()) if name not in present]:
+        notes.append(f"Not defined for these targets, rules and methods: {listing(absent)}.")
     notes += caveats(results, view.admissible) if with_caveats else []
     return Table(title, header, len(keys) + 1, sections, _legend(measures), notes)
 

@@ -9,10 +9,14 @@ import numpy as np
 from simstudy.analysis.cells import Cell
 from simstudy.sem.selectors import Parameter, matches
 
+BY_TRUTH: dict[str, Callable[[Cell], np.ndarray]] = {
+    "zero": lambda cell: cell.truth == 0,
+    "nonzero": lambda cell: np.abs(cell.truth) > 0,
+}
 SETS: dict[str, Callable[[Cell], np.ndarray]] = {
     "penalized": lambda cell: cell.penalized,
-    "zero": lambda cell: cell.penalized & (cell.truth == 0),
-    "nonzero": lambda cell: cell.penalized & (np.abs(cell.truth) > 0),
+    "zero": lambda cell: cell.penalized & BY_TRUTH["zero"](cell),
+    "nonzero": lambda cell: cell.penalized & BY_TRUTH["nonzero"](cell),
     "unpenalized": lambda cell: ~cell.penalized,
     "all": lambda cell: np.ones(len(cell.parameters), dtype=bool),
 }
@@ -24,27 +28,39 @@ _SIZE = re.compile(r"nonzero\((\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\)")
 
 
 class Targets:
-    """The targets that one cell has. `names` lists the sets, and then the single parameters."""
+    """The targets that one cell has. `names` lists the sets, and then the single parameters.
+
+    `candidates` is the part of `sets` that measures of selection count.
+    """
 
     def __init__(self, cell: Cell, wanted: Sequence[str]) -> None:
         sets: dict[str, np.ndarray] = {}
         singles: dict[str, int] = {}
         self.found: set[str] = set()
+        self._counted = np.zeros(len(cell.parameters), dtype=bool)
         for text in wanted:
+            counted = candidates(each[1] if (each := _EACH.fullmatch(text)) else text, cell)
             for name, members in _expand(text, cell):
                 self.found.add(text)
                 if isinstance(members, int):
                     singles[name] = members
+                    self._counted[members] |= counted[members]
                 else:
                     sets[name] = members
         self.parameters = cell.parameters
         self.names = np.array([*sets, *singles], dtype=object)
-        self.sets = np.array(list(sets.values()), dtype=float).reshape(len(sets), len(cell.parameters)).T
+        self.sets, self.candidates = (
+            np.array(masks, dtype=float).reshape(len(sets), len(cell.parameters)).T
+            for masks in (list(sets.values()), [candidates(name, cell) for name in sets])
+        )
         self.singles = np.array(list(singles.values()), dtype=int)
 
     def totals(self, terms: np.ndarray) -> np.ndarray:
         """Sums over each target's parameters, which are on the last axis."""
         return np.concatenate([terms @ self.sets, terms[..., self.singles]], axis=-1)
+
+    def candidate_totals(self, terms: np.ndarray) -> np.ndarray:
+        return np.concatenate([terms @ self.candidates, (terms * self._counted)[..., self.singles]], axis=-1)
 
     def members(self, position: int) -> set[str]:
         count = self.sets.shape[1]
@@ -66,12 +82,22 @@ def members(text: str, cell: Cell) -> np.ndarray:
     if (named := _named(text, cell.parameters)).any():
         return named
     if " & " in text:
-        return np.logical_and.reduce([members(part.strip(), cell) for part in text.split(" & ")])
+        parts = [part.strip() for part in text.split(" & ")]
+        if (by_truth := next((part for part in parts if part in BY_TRUTH), None)) is None:
+            return np.logical_and.reduce([members(part, cell) for part in parts])
+        parts.remove(by_truth)
+        return candidates(" & ".join(parts), cell) & BY_TRUTH[by_truth](cell)
     if text in SETS:
         return SETS[text](cell)
     if size := _SIZE.fullmatch(text):
         return SETS["nonzero"](cell) & (_sizes(cell) == float(f"{float(size[1]):.3g}"))
     return _selected(text, cell.parameters)
+
+
+def candidates(text: str, cell: Cell) -> np.ndarray:
+    """The members that can be selected: the penalized ones, or all that a selector covers if none of them is."""
+    chosen = members(text, cell)
+    return chosen & cell.penalized if text in SETS or (chosen & cell.penalized).any() else chosen
 
 
 def _expand(text: str, cell: Cell) -> Iterator[tuple[str, np.ndarray | int]]:

@@ -8,7 +8,7 @@ conditions:                  # factors, which are crossed. A list of mappings gi
   n: [200, 500]              # the sample size
   cross: [0.2, 0.4]          # a factor of your own, used below
 
-population:                  # lavaan syntax with a value for each parameter, or a family from `simstudy list`
+population:                  # lavaan syntax with a value for each parameter, or `use:` a family from `simstudy list`
   standardized: true         # residual variances are set so that every variable has variance 1
   model: |
     f1 =~ .7*y1 + .7*y2 + .6*y3 + .6*y4 + ${conditions.cross}*y8

@@ -1,13 +1,15 @@
 """`simstudy new` and `simstudy list`."""
 
+import dataclasses
+import json
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from simstudy.cli.common import Plugins, print_table, say
-from simstudy.sem.validation import InputError
+from simstudy.sem.validation import InputError, suggest
 
 
 def new(
@@ -30,8 +32,11 @@ def new(
     say(f"Wrote {path}. Edit it, and then:\n  simstudy plan {word}\n  simstudy run {word}")
 
 
-def list_all(plugin: Plugins = None) -> None:
-    """Show the shipped studies, populations and methods."""
+def list_all(
+    name: Annotated[str | None, typer.Argument(help="One of them, whose settings to show.")] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Show the shipped studies, populations and methods, or the settings of one."""
     from simstudy.data.files import read_text
     from simstudy.data.registry import population_names
     from simstudy.methods.registry import method_class, method_names
@@ -40,6 +45,9 @@ def list_all(plugin: Plugins = None) -> None:
     from simstudy.study.plugins import load_plugins
 
     load_plugins(plugin or ())
+    if name is not None:
+        say(_settings(name).rstrip())
+        return
     studies = {name: read_yaml(path).get("description", "") for name, path in shipped("study").items()}
     comments = {name: read_text(path).splitlines()[0] for name, path in shipped("population").items()}
     families = {name: comments.get(name, "from a plugin").removeprefix("# ") for name in population_names()}
@@ -53,3 +61,28 @@ def list_all(plugin: Plugins = None) -> None:
     for title, rows in sections.items():
         say(title)
         print_table(rows.items(), left=2)
+    say("\nFor the settings of one of these: simstudy list NAME")
+
+
+def _settings(name: str) -> str:
+    """A shipped file, with its comments, or else a class's settings with their defaults."""
+    from simstudy.data.files import read_text
+    from simstudy.data.registry import population_class, population_names
+    from simstudy.methods.registry import method_class, method_names
+    from simstudy.study.loader import shipped
+    from simstudy.study.meaning import canonical
+
+    files = shipped("method") | shipped("population") | shipped("study")
+    if name in method_names():
+        cls: Any = method_class(name)
+    elif name in files:
+        return read_text(files[name])
+    elif name in population_names():
+        cls = population_class(name)
+    else:
+        raise InputError(f"Nothing is called '{name}'. {suggest(name, [*files, *method_names(), *population_names()])}")
+    lines = [f"# {getattr(cls, 'formula', name)}"]
+    for field in dataclasses.fields(cls):
+        default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        lines.append(f"{field.name}: {'???' if default is dataclasses.MISSING else json.dumps(canonical(default))}")
+    return "\n".join(lines)

@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +11,7 @@ import typer
 from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, print_table, say
 
 if TYPE_CHECKING:
+    from simstudy.sem.selectors import Parameter
     from simstudy.study.design import Cell, Study
 
 _MAX_CONDITIONS, _MAX_COLUMNS, _MAX_PARAMETERS = 40, 6, 60
@@ -65,23 +68,30 @@ def _print_truth(study: "Study", full: bool) -> None:
     from simstudy.methods.display import number as shown
     from simstudy.sem.validation import listing
 
-    tables: dict[tuple[str, ...], dict[tuple[tuple[str, str], ...], list[int]]] = {}
+    tables: dict[tuple[str, ...], dict[tuple[tuple[Parameter, str], ...], list[int]]] = {}
     for number, cells in enumerate(study.conditions.values(), 1):
         for target in dict.fromkeys(cell.target for cell in cells):
             labels = tuple(cell.label for cell in cells if cell.target is target)
             free = [p for p in target.model().parameters if p.free]
             values = [shown(target.truth.values.get((p.name, p.group), math.nan)) or "none" for p in free]
-            column = tuple(zip([p.key + " *" * p.penalized for p in free], values, strict=True))
-            tables.setdefault(labels, {}).setdefault(column, []).append(number)
+            tables.setdefault(labels, {}).setdefault(tuple(zip(free, values, strict=True)), []).append(number)
     for labels, columns in tables.items():
         kept = [dict(column) for column in columns][: None if full else _MAX_COLUMNS]
-        names = dict.fromkeys(name for column in kept for name in column)
-        header = ["Condition", *(f"#{listing(numbers, 3)}" for numbers in list(columns.values())[: len(kept)])]
+        values_of = {p: tuple(column.get(p, "") for column in kept) for column in kept for p in column}
+        numbers = ["all"] if len(columns) == 1 else [f"#{listing(same, 4)}" for same in columns.values()]
         say(f"\nTrue values for {listing(labels)} (* is penalized)")
-        rows = [header, *([name, *(column.get(name, "") for column in kept)] for name in names)]
+        rows = [["Condition", *numbers[: len(kept)]], *_truth_rows(values_of, full)]
         _print_some(rows, None if full else _MAX_PARAMETERS, "parameters")
         if len(kept) < len(columns):
             say(f"  and {len(columns) - len(kept):,} more sets of values (--all shows them)")
+
+
+def _truth_rows(values_of: "dict[Parameter, tuple[str, ...]]", full: bool) -> Iterator[list[str]]:
+    """Three or more parameters in a row that are alike share one line."""
+    for (_, _, penalized, values), alike in groupby(values_of, lambda p: (p.kind, p.group, p.penalized, values_of[p])):
+        names = [p.key for p in alike]
+        for name in names if full or len(names) < 3 else [f"{names[0]} to {names[-1]} ({len(names)})"]:
+            yield [name + " *" * penalized, *values]
 
 
 def _print_some(rows: list, limit: int | None, noun: str) -> None:
@@ -92,13 +102,12 @@ def _print_some(rows: list, limit: int | None, noun: str) -> None:
 
 def _print_cost(study: "Study", left: "Counter[Cell]") -> None:
     from simstudy.methods.display import number
-    from simstudy.study.forecast import run_trial, trial_pieces
+    from simstudy.study.forecast import REPLICATIONS, run_trial, trial_cells
     from simstudy.study.progress import Voice, duration
-    from simstudy.study.schedule import count_fits
 
-    pieces = trial_pieces(study)
-    with Voice(True).bar("trial", count_fits(pieces)) as advance:
-        trial = run_trial(study, pieces, advance)
+    tried = trial_cells(study)
+    with Voice(True).bar("trial", REPLICATIONS * len(tried)) as advance:
+        trial = run_trial(study, tried, advance)
     rows, total = [["Method", "trial fits ok", "seconds a fit", "fits to do", "core-hours"]], 0.0
     for label, fits in trial.fits.groupby("method", observed=True):
         cells = [cell for cell in study.cells if cell.label == label]

@@ -52,6 +52,10 @@ def population_names() -> list[str]:
     return [*_FAMILIES, *_PLUGINS]
 
 
+def population_class(name: str) -> type[Family] | type[Population]:
+    return _FAMILIES.get(name) or _PLUGINS[name]
+
+
 @cache
 def family_defaults(name: str) -> Mapping[str, Any]:
     return yaml.safe_load(files("simstudy.conf").joinpath("population", f"{name}.yaml").read_text(encoding="utf-8"))

@@ -22,7 +22,7 @@ class Removed(NamedTuple):
 
 
 def remove_gaps(inverse: Array, gaps: Array, weight: Array, scaled: Array) -> tuple[Removed, Array]:
-    """`gaps` is (variable, block). `scaled` is Kr, as (variable, row, block), and comes back under each block's own K."""
+    """`gaps` is (variable, block). `scaled` is Kr, as (variable, row, block), and returns with each block's own K."""
     size, lanes = len(inverse), gcd(len(weight), _LANES)
     variables = jnp.arange(size)[:, None]
 

@@ -12,10 +12,11 @@ from simstudy.study.hardware import find_seats
 from simstudy.study.local import Pool
 from simstudy.study.manifest import factor_kinds, make_manifest
 from simstudy.study.reading import Reader
-from simstudy.study.schedule import Piece
+from simstudy.study.schedule import Piece, count_fits
 from simstudy.study.store import Store
 
 REPLICATIONS = 3
+_LONG_SECONDS = 2.0  # a fit that takes longer is timed only once
 
 
 class Trial(NamedTuple):
@@ -24,28 +25,36 @@ class Trial(NamedTuple):
     compile_seconds: float
 
 
-def trial_pieces(study: Study) -> list[Piece]:
+def trial_cells(study: Study) -> list[Cell]:
     """Each method in its smallest and its largest condition, by free parameters and then by n."""
     chosen: dict[Cell, None] = {}
     for cells in _by_label(study.cells).values():
         ordered = sorted(cells, key=lambda cell: (cell.target.size, cell.condition.levels["n"]))
         chosen |= dict.fromkeys((ordered[0], ordered[-1]))
-    return [Piece((cell,), np.arange(1, REPLICATIONS + 1)) for cell in chosen]
+    return list(chosen)
 
 
-def run_trial(study: Study, pieces: Sequence[Piece], progress: Callable[[int], None]) -> Trial:
+def run_trial(study: Study, tried: Sequence[Cell], progress: Callable[[int], None]) -> Trial:
+    """`progress` counts up to REPLICATIONS for each cell."""
     with tempfile.TemporaryDirectory() as folder:
         store = Store(folder)
         store.register(make_manifest(study, dict.fromkeys(study.conditions, REPLICATIONS), []))
         with Pool(study.executor, find_seats(study.executor), store, factor_kinds(study)) as pool:
-            pool.run(pieces, progress)
+            pool.run([Piece((cell,), np.array([1])) for cell in tried], progress)
+            first = _median_seconds(Reader(store))
+            more = [Piece((c,), np.arange(2, REPLICATIONS + 1)) for c in tried if first.get(c.key, 0) < _LONG_SECONDS]
+            pool.run(more, lambda done: progress(REPLICATIONS * len(tried) - count_fits(more) + done))
         reader = Reader(store)
-    # The median leaves out a first fit that paid for imports.
-    measured = reader.fits["seconds"].groupby(reader.cells, observed=True).median().dropna().to_dict()
+    measured = _median_seconds(reader)
     seconds: dict[Cell, float] = {}
     for cells in _by_label(study.cells).values():
         seconds |= _interpolate(cells, measured)
     return Trial(seconds, reader.fits, pool.compile_seconds)
+
+
+def _median_seconds(reader: Reader) -> dict[str, float]:
+    """By cell. The median leaves out a first fit that paid for imports."""
+    return reader.fits["seconds"].groupby(reader.cells, observed=True).median().dropna().to_dict()
 
 
 def _interpolate(cells: Sequence[Cell], measured: dict[str, float]) -> dict[Cell, float]:

@@ -1,6 +1,7 @@
 """A manifest records what one run planned. A folder's study is the union of its manifests."""
 
 import itertools
+import json
 import platform
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from simstudy.sem.validation import InputError
 from simstudy.study.chunks import FORMAT
-from simstudy.study.meaning import canonical, describe, differences, digest
+from simstudy.study.meaning import canonical, describe, differences, digest, level_label
 
 if TYPE_CHECKING:
     from simstudy.study.design import Cell, Condition, Study
@@ -66,6 +67,13 @@ def check_compatible(manifests: Sequence[Manifest], folder: Path) -> None:
                 f"'{folder}' holds a different study, and the two cannot be mixed:\n"
                 + "".join(f"  - {change}\n" for change in changes)
                 + "Undo the change, give a changed method a new label, or use another folder (--out)."
+            )
+    shown: dict[tuple[str, str], Any] = {}
+    for name, level in (pair for m in distinct.values() for c in m["conditions"] for pair in c["factors"].items()):
+        if (other := shown.setdefault((name, level_label(level)), level)) != level:
+            raise InputError(
+                f"Two levels of '{name}' would both be shown as {level_label(level)} in '{folder}': "
+                f"{json.dumps(other)} and {json.dumps(level)}. Give one of them another label."
             )
 
 

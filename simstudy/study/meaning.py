@@ -56,6 +56,8 @@ def differences(old: Any, new: Any, where: str = "") -> Iterator[str]:
 
 
 def level_label(level: Any) -> str:
+    if isinstance(level, Mapping) and "label" in level:
+        return level_label(level["label"])
     return level if isinstance(level, str) else json.dumps(level, ensure_ascii=False, sort_keys=True)
 
 

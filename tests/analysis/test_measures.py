@@ -142,6 +142,22 @@ def test_targets():
     assert one(results.summary("tpr", "all"), target="all")["value"] == 0.75  # y~x2 is not penalized
 
 
+def test_a_target_without_penalized_parameters_is_scored_on_its_own():
+    """Whether the right mediators were found is a question about the products of their paths."""
+    names, estimate = [*(f"indirect{j}" for j in range(1, 5)), "m~x"], np.column_stack([ESTIMATE, np.zeros(4)])
+    results = study(cell("m", [*TRUTH, 1], estimate, names=names, penalized=[False] * 4 + [True]))
+    selection = ["tpr", "fpr", "mcc", "auc", "fdr", "exact_recovery", "model_size"]
+    table = results.summary(selection, ["indirect*", "indirect1", "indirect* & zero", "each(indirect* & nonzero)"])
+    for measure, target, answer in ANSWERS:
+        if measure in selection and target != "y~x1":
+            assert one(table, measure=measure, target="indirect*")["value"] == pytest.approx(answer)
+    assert one(table, measure="tpr", target="indirect1")["value"] == 0.75
+    assert one(table, measure="tpr", target="indirect2")["value"] == 1
+    assert one(table, measure="fpr", target="indirect* & zero")["value"] == 0.25
+    assert tuple(one(results.roc(target="indirect*"), cutoff=0)[["tpr", "fpr"]]) == (7 / 8, 2 / 8)
+    assert set(results.summary("tpr")["target"]) == {"penalized", "nonzero", "nonzero(1)", "m~x"}
+
+
 def test_which_fits_are_used():
     values = [[1.0], [2.0], [4.0], [8.0]]
     results = study(

@@ -4,8 +4,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from study_support import PROBES, STUDY, check, chunks, run
 
+import simstudy
+from simstudy.methods.registry import make_method, method_names
 from simstudy.study import plugins
 from simstudy.study.loader import shipped
 
@@ -54,6 +57,14 @@ def test_plan_shows_true_values_and_cost_and_saves_nothing(cli):
     assert not list(Path().iterdir())
 
 
+def test_plan_times_a_slow_method_once_and_joins_equal_true_values(cli):
+    text = cli("plan", STUDY, "methods.ols.pause=2", "conditions={n:30,slope:0.2}", "--jobs", 1, *PLUGIN)[1]
+    counts = {line[0]: line[3] for line in map(str.split, text.splitlines()) if line[2:3] == ["of"]}
+    assert counts == {"ols": "1", "half": "3"}
+    text = cli("plan", "comparison_mimic", "conditions={n:100,predictors:48,nonzero:2}", "--no-trial")[1]
+    assert "f~x3 to f~x48 (46) * 0" in " ".join(text.split())
+
+
 def test_new_writes_a_valid_study_and_overwrites_nothing(cli):
     assert cli("new", "mine")[0] == 0
     assert cli("plan", "mine", "--no-trial")[0] == 0
@@ -66,6 +77,39 @@ def test_new_writes_a_valid_study_and_overwrites_nothing(cli):
 
 def test_list_includes_plugins(cli):
     assert {"quickstart", "mimic", "horseshoe", "small_variance", "ols"} <= set(cli("list", *PLUGIN)[1].split())
+
+
+def test_list_shows_settings_that_a_study_accepts(cli):
+    def settings(name):
+        return yaml.safe_load(cli("list", name, *PLUGIN)[1])
+
+    for name in [*method_names(), "ols"]:
+        assert make_method(name, settings(name)) == make_method(name, {})
+    assert settings("mediation")["mediators"] == 6
+    assert settings("small_variance")["variance"] == 0.01
+    assert cli("list", "mediators") == (2, "Error: Nothing is called 'mediators'. Did you mean 'mediation'?\n")
+
+
+def test_a_level_can_have_a_label_of_its_own(cli):
+    study = STUDY.read_text().replace("conditions.slope", "conditions.slope.size")
+    Path("s.yaml").write_text(study)
+    words = ("run", "s.yaml", "replications=2", "--jobs", 1, *PLUGIN)
+    text = cli(*words, "conditions.slope=[{label:weak,size:0.2},{label:strong,size:0.5}]")[1]
+    assert "n = 30, slope = weak" in text
+    assert list(simstudy.load("runs/s").fits["slope"].unique()) == ["weak", "strong"]
+    code, text = cli(*words, "conditions.slope={label:weak,size:0.3}")
+    assert (code, "Two levels of 'slope' would both be shown as weak" in text) == (2, True)
+    replay = ("replay", "runs/s", "--replication", 1, "--method", "ols", "--condition", "n=30,slope=strong", *PLUGIN)
+    assert "at most 0." in cli(*replay)[1]
+
+
+def test_a_summary_names_what_it_lacks(cli):
+    """Only n = 30 has fits, and the table must not read as if it held for every n."""
+    run("a", "replications=2", shard="3/3")
+    run("a", "replications=2", "conditions.n=30")
+    text = cli("summarize", "a", "--measure", "bias", "--measure", "fpr", "--target", "y~x1")[1]
+    assert "n = 30, slope = 0.2" in text
+    assert "Not defined for these targets, rules and methods: fpr." in text
 
 
 @pytest.mark.parametrize("name", shipped("study"))
