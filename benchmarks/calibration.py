@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al., 2018) of every prior: python benchmarks/calibration.py [REPLICATIONS]
+"""Simulation-based calibration (Talts et al., 2018) of every prior: python benchmarks/calibration.py [SETS [PRIOR ...]]
 
 Parameters are drawn from the prior, data from the parameters, and each true value is ranked among the posterior
 draws. The ranks are uniform exactly when the posterior is right. The priors are written again here, in NumPy and
@@ -92,6 +92,6 @@ def calibrate(label, replications, **changes):
 
 
 if __name__ == "__main__":
-    for name in CASES:
+    for name in sys.argv[2:] or CASES:
         p_values = calibrate(name, int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
         print(f"{name:24} smallest of {len(p_values)} p-values: {p_values.min():.4f} ({p_values.idxmin()})", flush=True)

@@ -1,4 +1,6 @@
-"""How often each method converges at its default settings: python benchmarks/convergence.py [REPLICATIONS]
+"""How often each method converges at its default settings:
+
+    python benchmarks/convergence.py [REPLICATIONS [STUDY [KEY=VALUE ...]]]
 
 The studies in convergence/ are the three workloads' populations and two hard cases. Results are kept in runs/, so
 an interrupted run goes on where it stopped.
@@ -13,10 +15,10 @@ import simstudy
 from simstudy.methods.registry import method_names
 
 if __name__ == "__main__":
-    replications, names = (sys.argv[1:2] or ["200"])[0], sys.argv[2:]
+    names, overrides = sys.argv[2:3], [f"replications={(sys.argv[1:2] or [200])[0]}", *sys.argv[3:]]
     for study in sorted(Path(__file__).with_name("convergence").glob("*.yaml")):
         if not names or study.stem in names:
-            fits = simstudy.run(study, [f"replications={replications}"], out=f"runs/convergence/{study.stem}").fits
+            fits = simstudy.run(study, overrides, out=f"runs/convergence/{study.stem}").fits
             by_method = fits.assign(ok=fits["status"] == "ok").groupby("method", observed=True)
             table = {"converged %": 100 * by_method["ok"].mean(), "seconds": by_method["seconds"].mean()}
             table["divergent %"] = 100 * by_method["divergences"].sum() / by_method["draws"].sum()

@@ -44,33 +44,35 @@ def timed(name, command):
     print(f"{name}: {seconds}, at most {usage.ru_maxrss / 2**10:,.0f} MB")
 
 
-def store(folder, chunk_fits=500):
+def store(folder, share, chunk_fits=500):
     """The chunks are filled with random numbers, and not by fitting."""
-    overrides = [*WIDE, "conditions.n=range(100,350,10)", "replications=10000"]
+    replications = max(2, round(10_000 * share))
+    chunk_fits = min(chunk_fits, replications)
+    overrides = [*WIDE, "conditions.n=range(100,350,10)", f"replications={replications}"]
     study, rng = open_study(STUDY, overrides, plugins=[PROBES]), np.random.default_rng(1)
     target = Store(folder)
     target.register(make_manifest(study, dict.fromkeys(study.conditions, study.replications), []))
     for cell in study.cells:
         rows = Rows(cell.target.model().parameters, cell.target.truth.values, cell.target.truth.standardized)
         blank = Record(cell.key, cell.label, cell.condition.levels, 0, "ok", "", 0.1, 100, True, 0.1, rows=rows)
-        for first in range(1, study.replications, chunk_fits):
+        for first in range(1, replications, chunk_fits):
             values = rng.normal(size=(chunk_fits, 5, len(rows.parameters)))
             columns = [dict(zip(VALUES, numbers, strict=False)) for numbers in values]
             records = [blank._replace(replication=first + i, columns=columns[i]) for i in range(chunk_fits)]
             target.save("chunks", encode(records, factor_kinds(study)))
     sizes = [path.stat().st_size for path in folder.glob("chunks/*")]
-    print(f"{len(study.cells) * study.replications:,} fits in {len(sizes):,} chunks, {sum(sizes) / 2**20:,.0f} MB")
+    print(f"{(fits := len(study.cells) * replications):,} fits in {len(sizes):,} chunks, {sum(sizes) / 2**20:,.0f} MB")
     words = [STUDY, *overrides, "--plugin", PROBES, "--out", folder]
     timed("plan", [*SIMSTUDY, "plan", *words, "--no-trial"])
-    timed("resume with 50 new fits", [*SIMSTUDY, "run", *words, "replications=10001", "--shard", "1/2"])
+    timed("resume with 50 new fits", [*SIMSTUDY, "run", *words, f"replications={replications + 1}", "--shard", "1/2"])
     timed("status", [*SIMSTUDY, "status", folder])
-    script = f"import simstudy; assert len(simstudy.load({str(folder)!r}).estimates) >= 10**7"
-    timed("load 10 million estimates", [sys.executable, "-c", script])
+    script = f"import simstudy; assert len(simstudy.load({str(folder)!r}).estimates) >= {10 * fits}"
+    timed(f"load {10 * fits:,} estimates", [sys.executable, "-c", script])
 
 
-def memory(folder):
+def memory(folder, share):
     """Lasso and ML on regressions with 2 to 31 predictors."""
-    sizes = range(2, 32)
+    sizes = range(2, 2 + max(1, round(30 * share)))
     study = {
         "replications": 167,
         "conditions": {"n": 200, "model": [f"y ~ {' + '.join(f'x{j}' for j in range(1, p + 1))}" for p in sizes]},
@@ -95,9 +97,9 @@ def memory(folder):
     print("peak MB in each tenth of the run:", *(f"{part.max():.0f}" for part in np.array_split(megabytes, 10)))
 
 
-def overhead(folder, replications=range(1, 2001)):
+def overhead(folder, share):
     """Processor time for each fit, in a study of two methods with ten parameters."""
-    study = open_study(STUDY, WIDE, plugins=[PROBES])
+    study, replications = open_study(STUDY, WIDE, plugins=[PROBES]), range(1, 1 + max(1, round(2000 * share)))
     condition, cells = next(iter(study.conditions.items()))
     model, fitter, fits = cells[0].target.model(), Fitter(cells, lambda *_: None), len(cells) * len(replications)
     marks = [time.process_time()]
@@ -120,5 +122,7 @@ if __name__ == "__main__":
     checks = {"store": store, "memory": memory, "overhead": overhead}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("check", choices=checks)
+    parser.add_argument("--share", type=float, default=1.0, help="of the full size")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
-        checks[parser.parse_args().check](Path(root))
+        checks[options.check](Path(root), options.share)

@@ -1,6 +1,6 @@
 description: Ten methods on 30 or 48 cross-loadings of three factors
 seed: 2027
-replications: 150
+replications: 120
 conditions:
   n: [100, 400]
   items: [5, 8]   # with 4, six cross-loadings would have a rotation that is just as sparse

@@ -1,6 +1,6 @@
 description: Ten methods on 8 or 24 covariates of a growth curve's intercept and slope
 seed: 2027
-replications: 150
+replications: 120
 conditions:
   n: [100, 400]
   predictors: [8, 24]

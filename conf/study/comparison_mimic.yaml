@@ -1,6 +1,6 @@
 description: Ten methods on 12 or 48 predictors of a factor
 seed: 2027
-replications: 150
+replications: 120
 conditions:
   n: [100, 400]
   predictors: [12, 48]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from study_support import HERE, PROBES, STUDY, assert_same, check, chunks, run, start, wait_for
+from study_support import PROBES, STUDY, assert_same, check, chunks, run, start, wait_for
 
 import simstudy
 from simstudy import InputError
@@ -91,12 +91,6 @@ def test_ctrl_c_stops_the_workers_and_says_how_to_resume():
     stopped = simstudy.load("a")
     assert set(stopped.fits["status"]) == {"ok"}
     assert stopped.missing == 80_000 - len(stopped.fits)
-
-
-def test_the_short_fault_script():
-    script = HERE.parents[1] / "benchmarks" / "faults.py"
-    done = subprocess.run([sys.executable, script, "--kills", "4"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_target_precision_stops_each_condition_at_its_own_block():

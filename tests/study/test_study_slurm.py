@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import yaml
+from manual import ROOT, blocks, shell
 from study_support import assert_same, chunks, run, wait_for
 
 import simstudy
@@ -39,8 +41,8 @@ SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_interval=1,batch_sched_delay=0,requeue_delay=1
 SlurmdParameters=config_overrides
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
-NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
-PartitionName=small Nodes={host} Default=YES State=UP
+NodeName={host} NodeAddr=127.0.0.1 CPUs=16 RealMemory=4000
+PartitionName=short Nodes={host} Default=YES State=UP
 """
 
 
@@ -85,13 +87,13 @@ def cluster(monkeypatch):
         daemon("slurmd", "-D")
         wait_for(lambda: output("sinfo", "-h", "-o", "%t") == "idle")
         stack.callback(wait_for, lambda: not output("squeue", "-h"))
-        stack.callback(output, "scancel", "--partition=small")
+        stack.callback(output, "scancel", "--partition=short")
         yield
 
 
 def test_a_study_survives_a_requeue(cluster):
     study = ("methods.ols.pause=0.1", "replications=30")
-    slurm = ("executor=slurm", "executor={shards:2,cpus:1,partition:small,minutes:30,memory_gb:1.5,save_seconds:0.2}")
+    slurm = ("executor=slurm", "executor={shards:2,cpus:1,partition:short,minutes:30,memory_gb:1.5,save_seconds:0.2}")
     with pytest.raises(RuntimeError, match=r"Slurm refused.*partition"):
         run("a", *study, *slurm, "executor.partition=absent")
     assert run("a", *study, *slurm).missing > 0
@@ -115,6 +117,19 @@ def test_a_study_survives_a_requeue(cluster):
     assert_same(simstudy.load("a"), expected)
     assert_same(run("a", *study, *slurm), expected)
     assert not output("squeue", "-h")
+
+
+def test_the_commands_in_the_manual(cluster):
+    """Slurm's block, and then the script for other schedulers as its first task."""
+    slurm, other = blocks(ROOT / "docs/clusters.md", "sh")
+    study = {"replications": 2, "conditions": {"n": 50}, "population": "regression", "methods": ["ml"]}
+    Path("study.yaml").write_text(yaml.safe_dump(study))
+    shell(slurm)
+    wait_for(lambda: not output("squeue", "-h"), 180)
+    assert list(simstudy.load("runs/study").fits["replication"]) == [1, 2]
+    Path("study.yaml").write_text(yaml.safe_dump(study | {"replications": 80}))
+    shell(other, SGE_TASK_ID="1")
+    assert simstudy.load("runs/study").fits["replication"].iloc[-1] > 40
 
 
 def test_without_slurm_nothing_is_written(monkeypatch):

@@ -1,0 +1,28 @@
+"""Each benchmark command in the manual runs, at a small size. Nothing here is timed."""
+
+import pytest
+from manual import MANUAL, ROOT, commands, shell
+
+PREFIX = "python benchmarks/"
+# The arguments that replace the manual's, and words that the output must have.
+SMALL = {
+    "calibration.py 400": ("2 horseshoe", "horseshoe"),
+    "convergence.py REPLICATIONS STUDY": ("1 correlated methods=ml,horseshoe", "converged %"),
+    "faults.py": ("--kills 4", "bit-identical"),
+    "scale.py memory": ("memory --share 0.03", "334 fits (334 ok)"),
+    "scale.py overhead": ("overhead --share 0.01", "recording a fit"),
+    "scale.py store": ("store --share 0.0002", "load 2,000 estimates"),
+    "sizes.py": ("'6 items'", "6 items, horseshoe"),
+    "speed.py": ("ml --workloads cfa", "ML, cfa: simstudy"),
+    "summarize_large.py": ("0.01", "0.01 million rows"),
+}
+
+
+@pytest.mark.parametrize(
+    "command", sorted({c.removeprefix(PREFIX) for page in MANUAL for c in commands(page) if c.startswith(PREFIX)})
+)
+def test_a_benchmark_runs(command, tmp_path):
+    arguments, words = SMALL[command]
+    (tmp_path / "benchmarks").symlink_to(ROOT / "benchmarks")
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    assert words in shell(f"{PREFIX}{command.split()[0]} {arguments}", tmp_path)
