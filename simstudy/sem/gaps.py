@@ -15,10 +15,10 @@ _LANES = 32  # blocks that go through the loops together. They are sorted, so th
 
 
 class Removed(NamedTuple):
-    """What the gaps change, summed over the blocks with their weights."""
+    """Sums over the blocks, with w a block's weight and s each of its scaled rows."""
 
-    log_determinant: Array  # to be added
-    inverse: Array  # (variable, variable), to be subtracted
+    log_determinant: Array  # Σ w log K_jj
+    squares: Array  # Σ w uuᵀ + Σ ssᵀ. The latter is several times faster here than as one product of matrices
 
 
 def remove_gaps(inverse: Array, gaps: Array, weight: Array, scaled: Array) -> tuple[Removed, Array]:
@@ -43,7 +43,7 @@ def remove_gaps(inverse: Array, gaps: Array, weight: Array, scaled: Array) -> tu
             u = column * jax.lax.rsqrt(pivot)
             removed = Removed(
                 removed.log_determinant + (weight * jnp.log(pivot)).sum(),
-                removed.inverse + (u[:, None] * (u * weight)).sum(axis=-1),
+                removed.squares + (u[:, None] * (u * weight)).sum(axis=-1),
             )
             return (
                 j,
@@ -53,7 +53,9 @@ def remove_gaps(inverse: Array, gaps: Array, weight: Array, scaled: Array) -> tu
             )
 
         state = (jnp.full(lanes, -1), jnp.zeros((size, size, lanes)), removed, scaled)
-        return jax.lax.fori_loop(0, gaps.sum(axis=0).max(), remove, state)[2:]
+        _, _, removed, scaled = jax.lax.fori_loop(0, gaps.sum(axis=0).max(), remove, state)
+        squares = (scaled[:, :, None] * scaled[:, None]).sum(axis=-1).sum(axis=0)
+        return removed._replace(squares=removed.squares + squares), scaled
 
     def split(array: Array) -> Array:
         return jnp.moveaxis(array.reshape(*array.shape[:-1], -1, lanes), -2, 0)

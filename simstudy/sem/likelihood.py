@@ -68,14 +68,14 @@ def deviance_and_gradient(layout: Layout, theta: Array, statistics: Statistics) 
         deviance, on_sigma, scaled = share * log_determinant, share * inverse, product(inverse, residuals)
         if blocks == 1:
             deviance += (scaled * residuals).sum()
+            on_sigma -= product(scaled, scaled.T)
         else:
             removed, scaled = remove_gaps(inverse, seen < shared[:, None], data.weight, scaled.reshape(p, -1, blocks))
             scaled = scaled.reshape(p, -1)
             # Filling the gaps with their expected values gives a sum of squares, which rounding cannot make too small.
             filled = jnp.where(jnp.tile(seen, height) > 0, residuals, product(group.sigma, scaled))
             deviance += removed.log_determinant + (product(inverse, filled) * filled).sum()
-            on_sigma -= removed.inverse
-        on_sigma -= product(scaled, scaled.T)
+            on_sigma -= removed.squares
         return deviance, product(group.t.T, product(on_sigma, group.c) - product(product(scaled, x.T), group.means.T))
 
     deviance, half = _map_groups(of_group, layout, theta, statistics)
