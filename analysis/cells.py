@@ -32,7 +32,7 @@ class Numbers(dict[str, np.ndarray]):
 class Index:
     """Finds each cell's rows with one sort, so that the cost of a summary is linear in the size of the study."""
 
-    def __init__(self, results: "Results") -> None:
+    def __init__(self, results: Results) -> None:
         self.results = results
         self.fits, self.estimates = Numbers(results.fits), Numbers(results.estimates)
         self.converged = (results.fits["status"] == "ok").to_numpy(dtype=bool)
@@ -41,7 +41,7 @@ class Index:
         self.penalized = results.estimates["penalized"].to_numpy()
         self.text = {name: _codes(results.estimates[name]) for name in ("parameter", "kind", "group", "label")}
 
-    def conditions(self, common: bool, admissible: bool) -> Iterator[list["Cell"]]:
+    def conditions(self, common: bool, admissible: bool) -> Iterator[list[Cell]]:
         fits, methods = self.results.fits, self.results.methods
         condition = fits.groupby(list(self.results.factors), observed=True, dropna=False).ngroup().to_numpy()
         cell = condition * len(methods) + pd.Categorical(fits["method"], categories=methods).codes
@@ -57,7 +57,7 @@ class Index:
             stored = [(method, c) for c, method in enumerate(methods, start) if len(fits_of[c])]
             yield [self._cell(method, fits_of[c], rows_of[c], used) for method, c in stored]
 
-    def _cell(self, method: str, fits: np.ndarray, rows: np.ndarray, used: np.ndarray) -> "Cell":
+    def _cell(self, method: str, fits: np.ndarray, rows: np.ndarray, used: np.ndarray) -> Cell:
         (names, _), (groups, group_names) = self.text["parameter"], self.text["group"]
         column, keys = pd.factorize(names[rows].astype(np.int64) * len(group_names) + groups[rows])
         grid = np.full((len(fits), len(keys)), -1)
@@ -65,7 +65,7 @@ class Index:
         examples = grid.max(axis=0)
         text = [words[codes[examples]] for codes, words in self.text.values()]
         free = [True] * len(examples)
-        parameters = tuple(map(Parameter, *text, free, self.penalized[examples].tolist()))
+        parameters = tuple(map(Parameter, *text, free, self.penalized[examples].tolist(), strict=True))
         truth = self.estimates["truth"][examples]
         order = np.argsort(self.replication[fits])
         return Cell(
@@ -127,7 +127,7 @@ class Cell:
             leaders.append(first.setdefault(key, j))
         return np.array(leaders, dtype=int)
 
-    def paired_with(self, other: "Cell") -> "Cell":
+    def paired_with(self, other: Cell) -> Cell:
         """This cell on the replications that both have stored, using those that both use."""
         replication = self.index.replication
         _, mine, theirs = np.intersect1d(replication[self.fits], replication[other.fits], return_indices=True)

@@ -61,7 +61,7 @@ def round_to_error(tidy: pd.DataFrame) -> pd.DataFrame:
     """One digit more than a printed table has, so that the error keeps two."""
     places = [decimals(value, mcse) + 1 for value, mcse in zip(tidy["value"], tidy["mcse"], strict=True)]
     columns = tidy.columns.intersection(["value", "mcse", "lower", "upper"])
-    return tidy.assign(**{name: list(map(rounded, tidy[name], places)) for name in columns})
+    return tidy.assign(**{name: list(map(rounded, tidy[name], places, strict=True)) for name in columns})
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -34,13 +34,13 @@ class Estimate(NamedTuple):
             error = np.sqrt(np.maximum(squares, 0) * (n - 1) / n)
         return np.where(n < 2, np.nan, np.where(error < 1e-12 * np.abs(self.value), 0.0, error))
 
-    def root(self) -> "Estimate":
+    def root(self) -> Estimate:
         return Estimate(np.sqrt(np.maximum(self.values, 0)), self.used)
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         return Estimate(self.values - other.values, self.used | other.used)
 
-    def take(self, columns: list[int]) -> "Estimate":
+    def take(self, columns: list[int]) -> Estimate:
         return Estimate(self.values[:, columns], self.used[:, columns])
 
 

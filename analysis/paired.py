@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from scipy.special import stdtrit
 
 from simstudy.analysis.cells import Cell
 from simstudy.analysis.measures import DEFINITIONS
@@ -17,10 +18,8 @@ if TYPE_CHECKING:
 
 
 def differences(
-    results: "Results", request: Request, versus: str | None, level: float, common: bool, admissible: bool
+    results: Results, request: Request, versus: str | None, level: float, common: bool, admissible: bool
 ) -> pd.DataFrame:
-    from scipy.special import stdtrit
-
     if versus is not None and versus not in results.methods:
         raise InputError(f"The study has no method '{versus}'. {suggest(versus, results.methods)}")
     if len(results.methods) < 2:

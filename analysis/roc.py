@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 QUANTILES = np.linspace(0, 1, 51)
 
 
-def roc_curves(results: "Results", score: str, target: str, common: bool, admissible: bool) -> pd.DataFrame:
+def roc_curves(results: Results, score: str, target: str, common: bool, admissible: bool) -> pd.DataFrame:
     """Each curve runs from (0, 0) to (1, 1), through quantiles of the scores of both the real effects and the zeros."""
     kind = parse_rule(score).kind
     table = Tidy(results, (), ("cutoff", "fpr", "tpr", "fpr_mcse", "tpr_mcse", "n_used"))

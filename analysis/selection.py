@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.stats import rankdata  # slow to import, and the printed summary does without
 
 from simstudy.analysis.cells import Cell
 from simstudy.analysis.jackknife import Estimate, mean
@@ -64,8 +65,6 @@ class Selection:
 
 def area_under_curve(cell: Cell, targets: Targets) -> Estimate:
     """The chance that a real effect has a larger |standardized estimate| than a true zero. Ties count half."""
-    from scipy.stats import rankdata  # slow to import, and the printed summary does without
-
     score = KINDS["threshold"].score(cell)
     real, null = BY_TRUTH["nonzero"](cell), BY_TRUTH["zero"](cell)
     areas = np.full((len(score), targets.candidates.shape[1]), np.nan)

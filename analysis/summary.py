@@ -39,7 +39,7 @@ class Request:
     rules: tuple[str, ...]
 
     @classmethod
-    def parse(cls, measures: Choice, targets: Choice, rules: Choice) -> "Request":
+    def parse(cls, measures: Choice, targets: Choice, rules: Choice) -> Request:
         request = cls(chosen(measures, MEASURES), chosen(targets, DEFAULT_TARGETS), chosen(rules, (OWN_RULE,)))
         for measure in request.measures:
             find_measure(measure)
@@ -67,7 +67,7 @@ class Request:
 class Tidy:
     """Collects blocks of rows, each for one cell, and gives them the cell's factors and method."""
 
-    def __init__(self, results: "Results", text: Sequence[str], numbers: Sequence[str]) -> None:
+    def __init__(self, results: Results, text: Sequence[str], numbers: Sequence[str]) -> None:
         self.results, self.text = results, text
         self.fits: list[np.ndarray] = [np.zeros(0, dtype=int)]
         self.columns: dict[str, list[np.ndarray]] = {name: [np.zeros(0, dtype=object)] for name in text}
@@ -113,7 +113,7 @@ def chosen(choice: Choice, default: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(word.strip() for word in words or default))
 
 
-def summarize(results: "Results", request: Request, common: bool, admissible: bool) -> pd.DataFrame:
+def summarize(results: Results, request: Request, common: bool, admissible: bool) -> pd.DataFrame:
     table = Tidy(results, ("rule", "target", "measure"), ("value", "mcse", "n_used"))
     check = TargetCheck(request.targets)
     for cells in results.conditions(common, admissible):

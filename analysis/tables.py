@@ -30,7 +30,7 @@ class Table:
     legend: list[str]
     notes: list[str]
 
-    def columns(self, positions: Sequence[int]) -> "Table":
+    def columns(self, positions: Sequence[int]) -> Table:
         sections = {name: [[row[j] for j in positions] for row in rows] for name, rows in self.sections.items()}
         return replace(self, header=[self.header[j] for j in positions], sections=sections)
 

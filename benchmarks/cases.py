@@ -40,7 +40,7 @@ class Workload:
     def x(self) -> np.ndarray:
         return self.data.filter(regex="^x").to_numpy()
 
-    def fit(self, method: str, **settings: object) -> "simstudy.Fit":
+    def fit(self, method: str, **settings: object) -> simstudy.Fit:
         return simstudy.fit(self.model, self.data, method=method, penalize=[self.penalize], **settings)
 
 

@@ -43,7 +43,7 @@ def command(folder: str, *words: str, cores: set[int] | None = None) -> Process:
     return Process(time.perf_counter() - began, peak / 2**20)
 
 
-def run_study(workload: Workload, replications: int, cores: set[int]) -> tuple[Process, "simstudy.Results"]:
+def run_study(workload: Workload, replications: int, cores: set[int]) -> tuple[Process, simstudy.Results]:
     """ML, the lasso path and the horseshoe, on samples from the model that the lasso selects for the workload."""
     design = {
         "seed": 1,

@@ -38,7 +38,7 @@ def is_installed() -> bool:
         import cmdstanpy
 
         return bool(cmdstanpy.cmdstan_path())
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return False
 
 

@@ -4,17 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+lazy import pandas as pd
 
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.selectors import Parameter
 from simstudy.sem.validation import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from simstudy.methods.display import summary_html, summary_text
+lazy from simstudy.sem.indices import fit_measures
 
 Status = Literal["ok", "not_converged", "unidentified", "error"]
 HDI_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -39,7 +39,7 @@ class Method(ABC):
             raise InputError(f"{self.name} has nothing to shrink. Say what to penalize, such as 'regressions'.")
 
     @abstractmethod
-    def fit(self, sample: Sample, seed: int) -> "Fit":
+    def fit(self, sample: Sample, seed: int) -> Fit:
         """Fit `sample.model`. A numerical failure is a status of the result, and not an exception."""
 
 
@@ -67,7 +67,7 @@ class Fit:
     diagnostics: dict[str, float] = field(default_factory=dict)
 
     @staticmethod
-    def failed(method: Method, sample: Sample, status: Status, message: str) -> "Fit":
+    def failed(method: Method, sample: Sample, status: Status, message: str) -> Fit:
         """A result with no estimates."""
         parameters = sample.model.parameters
         columns = {"estimate": np.full(len(parameters), np.nan)}
@@ -85,13 +85,9 @@ class Fit:
         self.message = f"{self.message} {sentence}".strip()
 
     def __repr__(self) -> str:
-        from simstudy.methods.display import summary_text
-
         return summary_text(self)
 
     def _repr_html_(self) -> str:
-        from simstudy.methods.display import summary_html
-
         return summary_html(self)
 
     @property
@@ -99,9 +95,7 @@ class Fit:
         return self.sample.model
 
     @cached_property
-    def estimates(self) -> "pd.DataFrame":
-        import pandas as pd
-
+    def estimates(self) -> pd.DataFrame:
         before, after = _descriptions(self.parameters)
         numbers = dict.fromkeys(("estimate", "se", "lower", "upper"), np.full(len(self.parameters), np.nan))
         return pd.DataFrame(before | numbers | self.columns | after)
@@ -109,8 +103,6 @@ class Fit:
     @cached_property
     def measures(self) -> Mapping[str, float]:
         """Fit measures under lavaan's names, at `theta`, together with the diagnostics."""
-        from simstudy.sem.indices import fit_measures
-
         found: dict[str, float] = {"ntotal": self.sample.n, "dropped": self.sample.dropped}
         if self.theta is not None and "logl" in self.diagnostics:
             logl, npar = self.diagnostics["logl"], self.diagnostics["npar"]
@@ -118,7 +110,7 @@ class Fit:
         return found | self.diagnostics
 
     @property
-    def path(self) -> "pd.DataFrame | None":
+    def path(self) -> pd.DataFrame | None:
         """A row for each λ, or for each prior scale of a sweep, with a column for each parameter."""
         return None
 
@@ -127,10 +119,8 @@ class Fit:
         """Posterior draws as an xarray.DataArray with dimensions chain, draw and parameter."""
         return None
 
-    def trajectories(self, head: Mapping[str, Any], values: np.ndarray) -> "pd.DataFrame":
+    def trajectories(self, head: Mapping[str, Any], values: np.ndarray) -> pd.DataFrame:
         """The columns of `head`, and then one for each free parameter."""
-        import pandas as pd
-
         free = [p.free for p in self.parameters]
         # A `:=` parameter may be called lambda or bic.
         names = [f"{p.key}:=" if p.key in head else p.key for p in self.parameters if p.free]
@@ -140,7 +130,5 @@ class Fit:
 @lru_cache(maxsize=16)
 def _descriptions(parameters: tuple[Parameter, ...]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The columns on either side of the numbers. Converting their text takes pandas a quarter as long as an ML fit."""
-    import pandas as pd
-
     name, _, group, label, free, penalized = (pd.Series(column).array for column in zip(*parameters, strict=True))
     return {"parameter": name, "group": group, "penalized": penalized}, {"label": label, "free": free}

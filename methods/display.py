@@ -50,20 +50,20 @@ class Block(NamedTuple):
     rows: list[list[str]]
 
 
-def summary_text(fit: "Fit") -> str:
+def summary_text(fit: Fit) -> str:
     return _text(*_summary(fit))
 
 
-def summary_html(fit: "Fit") -> str:
+def summary_html(fit: Fit) -> str:
     return _html(*_summary(fit))
 
 
-def comparison_text(fits: Mapping[str, "Fit"]) -> str:
+def comparison_text(fits: Mapping[str, Fit]) -> str:
     """Several methods' estimates of one model, a column for each."""
     return _text(*_comparison(fits))
 
 
-def comparison_html(fits: Mapping[str, "Fit"]) -> str:
+def comparison_html(fits: Mapping[str, Fit]) -> str:
     return _html(*_comparison(fits))
 
 
@@ -94,7 +94,7 @@ def number(value: float) -> str:
     return f"{value:.3f}" if 5e-4 <= abs(value) < 1e9 else f"{value:.1e}"
 
 
-def _summary(fit: "Fit") -> tuple[list[str], list[Block], list[str]]:
+def _summary(fit: Fit) -> tuple[list[str], list[Block], list[str]]:
     formula = f": {fit.method.formula}" if fit.method.formula else ""
     opening = [f"{fit.method.name}{formula}", f"Status: {_status(fit)}", *filter(None, [fit.message])]
     blocks = [Block(["", ""], [[words, text] for words, text in _facts(fit).items()])]
@@ -107,11 +107,11 @@ def _summary(fit: "Fit") -> tuple[list[str], list[Block], list[str]]:
     return opening, [*blocks, Block(["", *columns], _parameter_rows(cells))], closing
 
 
-def _status(fit: "Fit") -> str:
+def _status(fit: Fit) -> str:
     return fit.status.replace("_", " ") + (", not admissible" if fit.status == "ok" and not fit.admissible else "")
 
 
-def _facts(fit: "Fit") -> dict[str, str]:
+def _facts(fit: Fit) -> dict[str, str]:
     facts = {"Cases used": str(fit.sample.n), "Cases dropped": str(fit.sample.dropped)}
     if len(fit.model.groups) > 1:
         facts |= {f"Cases in {name}": str(n) for name, n in zip(fit.model.groups, fit.sample.counts, strict=True)}
@@ -121,7 +121,7 @@ def _facts(fit: "Fit") -> dict[str, str]:
     return facts | {MEASURES[name][0]: format(v, MEASURES[name][1]) for name, v in values.items() if not math.isnan(v)}
 
 
-def _columns(fit: "Fit") -> dict[str, list[str]]:
+def _columns(fit: Fit) -> dict[str, list[str]]:
     """The columns that hold anything. A fixed parameter shows only its value."""
 
     def column(name: str) -> list[float]:
@@ -163,7 +163,7 @@ def _parameter_rows(cells: Mapping[Parameter, list[str]]) -> list[list[str]]:
     return rows
 
 
-def _comparison(fits: Mapping[str, "Fit"]) -> tuple[list[str], list[Block], list[str]]:
+def _comparison(fits: Mapping[str, Fit]) -> tuple[list[str], list[Block], list[str]]:
     """Estimates line up by name and group, so the methods need not share every parameter."""
     parameters: dict[str, Parameter] = {}
     for p in (p for fit in fits.values() for p in fit.parameters):
@@ -182,7 +182,7 @@ def _comparison(fits: Mapping[str, "Fit"]) -> tuple[list[str], list[Block], list
     return [], [Block(part[0], part[1:]) for part in parts], [*_legend(list(fits.values())), *messages]
 
 
-def _legend(fits: Sequence["Fit"]) -> list[str]:
+def _legend(fits: Sequence[Fit]) -> list[str]:
     lines = {
         "* penalized or shrunk. A bare 0 is exactly zero.": any(p.penalized for f in fits for p in f.parameters),
         "Measures of fit are taken at these estimates. The chi-square is a test only under ML.": any(

@@ -2,12 +2,10 @@
 
 import importlib
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 from simstudy.methods.base import Method
 from simstudy.sem.validation import InputError, build, schema, suggest
-
-M = TypeVar("M", bound=Method)
 
 _FREQUENTIST = ("ml", "ridge", "lasso", "elastic_net", "adaptive_lasso", "scad", "mcp")
 _BAYESIAN = (
@@ -27,7 +25,7 @@ _METHODS: dict[str, type[Method]] = {}
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-def register(name: str) -> Callable[[type[M]], type[M]]:
+def register[M: Method](name: str) -> Callable[[type[M]], type[M]]:
     """A class decorator that makes the annotated attributes typed settings, and the method available by name."""
 
     def decorate(cls: type[M]) -> type[M]:

@@ -1,38 +1,23 @@
 """Simulation studies of penalties and shrinkage priors in structural equation models."""
 
-import importlib
-from typing import Any
+# Each is loaded on first use, so that `simstudy --help` and reading results never import JAX.
+lazy from simstudy.api import as_population, fit, simulate
+lazy from simstudy.data.examples import holzinger_swineford
+lazy from simstudy.data.population import Draw, Population
+lazy from simstudy.data.reading import DataWarning
+lazy from simstudy.data.registry import register_population
+lazy from simstudy.methods.base import Fit, Method
+lazy from simstudy.methods.bayesian.custom import NumPyroMethod
+lazy from simstudy.methods.bayesian.method import ShrinkagePrior
+lazy from simstudy.methods.penalized.method import Penalty
+lazy from simstudy.methods.registry import register
+lazy from simstudy.methods.scales import penalty_strength, prior_scale
+lazy from simstudy.sem.validation import InputError
+lazy from simstudy.study.reading import load
+lazy from simstudy.study.runner import run
 
-# Loaded on first use, so that `simstudy --help` and reading results never import JAX.
-_PUBLIC = {
-    "fit": "api",
-    "simulate": "api",
-    "run": "study.runner",
-    "load": "study.reading",
-    "holzinger_swineford": "data.examples",
-    "InputError": "sem.validation",
-    "Fit": "methods.base",
-    "Method": "methods.base",
-    "register": "methods.registry",
-    "Penalty": "methods.penalized.method",
-    "ShrinkagePrior": "methods.bayesian.method",
-    "NumPyroMethod": "methods.bayesian.custom",
-    "prior_scale": "methods.scales",
-    "penalty_strength": "methods.scales",
-    "Population": "data.population",
-    "Draw": "data.population",
-    "DataWarning": "data.reading",
-    "as_population": "api",
-    "register_population": "data.registry",
-}
-__all__ = list(_PUBLIC)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _PUBLIC:
-        raise AttributeError(f"module 'simstudy' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"simstudy.{_PUBLIC[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__all__ = [
+    "DataWarning", "Draw", "Fit", "InputError", "Method", "NumPyroMethod", "Penalty", "Population", "ShrinkagePrior",
+    "as_population", "fit", "holzinger_swineford", "load", "penalty_strength", "prior_scale", "register",
+    "register_population", "run", "simulate",
+]  # fmt: skip

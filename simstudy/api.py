@@ -14,6 +14,7 @@ from simstudy.methods.base import Fit
 from simstudy.methods.registry import make_method, method_class
 from simstudy.sem.options import Analysis
 from simstudy.sem.validation import Count, InputError, Natural, build, check_keys, field_names, schema
+lazy from simstudy.data.registry import build_population  # fitting does not wait for SciPy
 
 _MODEL_OPTIONS = [name for name in field_names(Analysis) if name != "model"]
 _READING_OPTIONS = field_names(Reading)
@@ -63,8 +64,6 @@ def simulate(
 
     `settings` are the keys of that block, such as `standardized=True`. Without a seed, each call draws afresh.
     """
-    from simstudy.data.registry import build_population  # fitting does not wait for SciPy
-
     if isinstance(population, Fit):
         population = as_population(population)
     elif not isinstance(population, Mapping):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy import special
+lazy from arviz_stats.base import array_stats
 
 from simstudy.sem.densities import case_log_likelihoods, deviances, observed_moments
 from simstudy.sem.sample import Sample
@@ -43,8 +44,6 @@ def _thin(draws: np.ndarray, count: int) -> np.ndarray:
 
 def _psis_loo(pointwise: np.ndarray) -> tuple[float, float]:
     """The expected log density of left-out cases, and the largest Pareto k. Over 0.7, the former is unreliable."""
-    from arviz_stats.base import array_stats
-
     with warnings.catch_warnings(action="ignore"):
         weights, pareto_k = array_stats.psislw(pointwise.T, axis=-1)
     return special.logsumexp(weights + pointwise.T, axis=1).sum(), pareto_k.max()

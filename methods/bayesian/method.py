@@ -3,11 +3,12 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pydantic
 from numpyro import handlers
+lazy import pandas as pd
 
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.bayesian.criteria import compute_criteria
@@ -28,9 +29,6 @@ from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.starts import start_values
 from simstudy.sem.validation import InputError, OneOrMany, Positive, schema
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _AS_PAIRS = pydantic.BeforeValidator(lambda value: tuple(value.items()) if hasattr(value, "items") else value)
 
@@ -118,9 +116,7 @@ class ShrinkagePrior(Settings, Traceable, Method):
         pilot = jax.device_get(run_pilot(structure, values, statistics, n, start, units, bounds))
         return structure, Data(statistics, n, values, pilot.coordinates, self.traced(), multiples), pilot
 
-    def _summarize(
-        self, sample: Sample, run: Run, free: np.ndarray, structure: Structure, data: Data
-    ) -> "PosteriorFit":
+    def _summarize(self, sample: Sample, run: Run, free: np.ndarray, structure: Structure, data: Data) -> PosteriorFit:
         model, columns = sample.model, {}
         fixed = model.values(run.draws["theta"][0, 0])
         for name, values in summarize(run.values, self).items():
@@ -163,7 +159,7 @@ class PosteriorFit(SampledFit):
         return self.run.draws["theta"]
 
     @cached_property
-    def path(self) -> "pd.DataFrame | None":
+    def path(self) -> pd.DataFrame | None:
         if not self.swept:
             return None
         scales, statuses, estimates = zip(*self.swept, strict=True)

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy import xarray as xr
+lazy from scipy.ndimage import gaussian_filter1d
 
 from simstudy.methods.base import HDI_LEVELS, Fit
 from simstudy.methods.bayesian.diagnostics import quantiles
 from simstudy.methods.bayesian.sampler import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Run, Sampling
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def summarize(values: np.ndarray, settings: Sampling) -> dict[str, np.ndarray]:
@@ -42,8 +42,6 @@ def highest_density(ordered: np.ndarray, level: float) -> tuple[np.ndarray, np.n
 
 def _mode(ordered: np.ndarray) -> float:
     """The peak of a Gaussian kernel estimate with Silverman's bandwidth, which follows a spike through the IQR."""
-    from scipy.ndimage import gaussian_filter1d
-
     low, first, third, high = quantiles(ordered[None], [0.005, 0.25, 0.75, 0.995])[:, 0]
     bandwidth = 0.9 * min(ordered.std(), (third - first) / 1.34) * len(ordered) ** -0.2
     if not bandwidth > 0:
@@ -75,16 +73,12 @@ class SampledFit(Fit):
 
     @cached_property
     def draws(self) -> Any:
-        import xarray as xr
-
         values = np.moveaxis(self.run.values, 0, -1)
         axes = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1]), "parameter": self._keys}
         return xr.DataArray(values, axes, tuple(axes), name="theta")
 
     @cached_property
-    def convergence(self) -> "pd.DataFrame":
-        import pandas as pd
-
+    def convergence(self) -> pd.DataFrame:
         return pd.DataFrame({"parameter": self._keys, **self.run.diagnostics._asdict()})
 
     @property

@@ -3,11 +3,12 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 from scipy import special
+lazy import pandas as pd
 
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.penalized.ml import MaximumLikelihood
@@ -29,9 +30,6 @@ from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.saturated import saturated
 from simstudy.sem.validation import Count, InputError, NonNegative, OneOrMany, OpenShare, Share, schema
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @schema
@@ -192,7 +190,7 @@ class PathFit(Fit):
     scores: dict[str, Any]
 
     @cached_property
-    def path(self) -> "pd.DataFrame":
+    def path(self) -> pd.DataFrame:
         """`objective` is F_ML + λP. Where S is singular, its constant −log|S| − p is left out."""
         solved = self.solved
         objective = solved.points.objective - np.nan_to_num(saturated(self.sample).deviance)

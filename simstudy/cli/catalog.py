@@ -10,6 +10,12 @@ import typer
 
 from simstudy.cli.common import Plugins, print_table, say
 from simstudy.sem.validation import InputError, suggest
+lazy from simstudy.data.files import read_text
+lazy from simstudy.data.registry import population_class, population_names
+lazy from simstudy.methods.registry import method_class, method_names
+lazy from simstudy.study.loader import CONF, find_study, read_yaml, shipped
+lazy from simstudy.study.meaning import canonical, describe
+lazy from simstudy.study.plugins import load_plugins
 
 
 def new(
@@ -17,8 +23,6 @@ def new(
     like: Annotated[str | None, typer.Option("--from", metavar="STUDY", help="Copy this shipped study.")] = None,
 ) -> None:
     """Write a commented study file to start from."""
-    from simstudy.study.loader import CONF, find_study
-
     if not Path(name).name.strip():
         raise InputError("The study needs a name.")
     path = Path(name if name.endswith((".yaml", ".yml")) else f"{name}.yaml")
@@ -37,13 +41,6 @@ def list_all(
     plugin: Plugins = None,
 ) -> None:
     """Show the shipped studies, populations and methods, or the settings of one."""
-    from simstudy.data.files import read_text
-    from simstudy.data.registry import population_names
-    from simstudy.methods.registry import method_class, method_names
-    from simstudy.study.loader import read_yaml, shipped
-    from simstudy.study.meaning import describe
-    from simstudy.study.plugins import load_plugins
-
     load_plugins(plugin or ())
     if name is not None:
         say(_settings(name).rstrip())
@@ -66,12 +63,6 @@ def list_all(
 
 def _settings(name: str) -> str:
     """A shipped file, with its comments, or else a class's settings with their defaults."""
-    from simstudy.data.files import read_text
-    from simstudy.data.registry import population_class, population_names
-    from simstudy.methods.registry import method_class, method_names
-    from simstudy.study.loader import shipped
-    from simstudy.study.meaning import canonical
-
     files = shipped("method") | shipped("population") | shipped("study")
     if name in method_names():
         cls: Any = method_class(name)

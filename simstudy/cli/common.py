@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+lazy from simstudy.methods.display import aligned, column_widths, printable
+
 StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A YAML file, or the name of a shipped study.")]
 Overrides = Annotated[
     list[str] | None,
@@ -21,8 +23,6 @@ Plugins = Annotated[
 
 def print_table(rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """The first `left` columns are set flush left."""
-    from simstudy.methods.display import aligned, column_widths
-
     texts = [[str(cell) for cell in row] for row in rows]
     widths = column_widths(texts)
     for row in texts:
@@ -30,6 +30,4 @@ def print_table(rows: Iterable[Sequence[object]], left: int = 1) -> None:
 
 
 def say(text: str) -> None:
-    from simstudy.methods.display import printable
-
     print("\n".join(map(printable, text.split("\n"))))

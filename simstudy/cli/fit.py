@@ -4,15 +4,23 @@ import sys
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import pandas as pd
+lazy import yaml
 
 from simstudy.cli.common import Plugins
 from simstudy.sem.validation import InputError
-
-if TYPE_CHECKING:
-    from simstudy.methods.base import Fit
+lazy from simstudy.analysis.export import write_csv
+lazy from simstudy.analysis.fit_report import write_fit_report
+lazy from simstudy.api import as_population, fit_each
+lazy from simstudy.data.files import read_text
+lazy from simstudy.data.reading import DataWarning
+lazy from simstudy.methods.base import Fit
+lazy from simstudy.methods.display import comparison_text, printable, summary_text
+lazy from simstudy.study.loader import parse_settings
+lazy from simstudy.study.plugins import load_plugins
 
 
 def fit(
@@ -40,13 +48,6 @@ def fit(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the tables and a report here.")] = None,
 ) -> None:
     """Fit a model to a data file, and print the estimates. Exits with 1 if a fit is not ok."""
-    from simstudy.api import fit_each
-    from simstudy.data.files import read_text
-    from simstudy.data.reading import DataWarning
-    from simstudy.methods.display import comparison_text, summary_text
-    from simstudy.study.loader import parse_settings
-    from simstudy.study.plugins import load_plugins
-
     load_plugins(plugin or ())
     options = parse_settings(settings or ())
     if penalize and "penalize" in options:
@@ -67,19 +68,10 @@ def fit(
 
 
 def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
-    from simstudy.methods.display import printable
-
     print("Warning:", printable(str(message)), file=sys.stderr)
 
 
-def _write(fits: Mapping[str, "Fit"], folder: Path) -> None:
-    import pandas as pd
-    import yaml
-
-    from simstudy.analysis.export import write_csv
-    from simstudy.analysis.fit_report import write_fit_report
-    from simstudy.api import as_population
-
+def _write(fits: Mapping[str, Fit], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     population = folder / "population.yaml"
     if (folder / "fits.csv").exists():

@@ -12,6 +12,7 @@ import typer
 from simstudy.cli import catalog, fit, plan, replay, report, run, status
 from simstudy.sem.validation import InputError
 from simstudy.study.config import RunError
+lazy from simstudy.methods.display import printable
 
 app = typer.Typer(
     add_completion=False,
@@ -54,7 +55,5 @@ def main() -> None:
     try:
         app(prog_name="simstudy")
     except (InputError, RunError, OSError) as error:
-        from simstudy.methods.display import printable
-
         print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -4,15 +4,24 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, print_table, say
-
-if TYPE_CHECKING:
-    from simstudy.sem.selectors import Parameter
-    from simstudy.study.design import Cell, Study
+from simstudy.sem.validation import listing
+lazy from simstudy.methods.display import number
+lazy from simstudy.sem.selectors import Parameter
+lazy from simstudy.study import precision
+lazy from simstudy.study.config import Shard
+lazy from simstudy.study.design import Cell, Study
+lazy from simstudy.study.forecast import REPLICATIONS, run_trial, trial_cells
+lazy from simstudy.study.manifest import make_manifest
+lazy from simstudy.study.meaning import level_label
+lazy from simstudy.study.progress import Voice, duration
+lazy from simstudy.study.runner import default_folder, open_study
+lazy from simstudy.study.schedule import missing_work
+lazy from simstudy.study.store import Store
 
 _MAX_CONDITIONS, _MAX_COLUMNS, _MAX_PARAMETERS = 40, 6, 60
 
@@ -27,13 +36,6 @@ def plan(
     full: Annotated[bool, typer.Option("--all", help="Show every condition and true value.")] = False,
 ) -> None:
     """Check a study, and show its true values and cost. Nothing is saved."""
-    from simstudy.study import precision
-    from simstudy.study.config import Shard
-    from simstudy.study.manifest import make_manifest
-    from simstudy.study.runner import default_folder, open_study
-    from simstudy.study.schedule import missing_work
-    from simstudy.study.store import Store
-
     checked = open_study(study, overrides or (), jobs, plugin or ())
     precision.check(checked)
     store, planned = Store(out or default_folder(checked)), dict.fromkeys(checked.conditions, checked.replications)
@@ -52,29 +54,24 @@ def plan(
         _print_cost(checked, left)
 
 
-def _print_conditions(study: "Study", full: bool) -> None:
-    from simstudy.study.meaning import level_label
-
+def _print_conditions(study: Study, full: bool) -> None:
     rows: list[list[object]] = [["#", *study.cells[0].condition.levels, "free parameters"]]
-    for number, (condition, cells) in enumerate(study.conditions.items(), 1):
+    for place, (condition, cells) in enumerate(study.conditions.items(), 1):
         sizes = ", ".join(dict.fromkeys(str(cell.target.size) for cell in cells))
-        rows.append([number, *map(level_label, condition.levels.values()), sizes])
+        rows.append([place, *map(level_label, condition.levels.values()), sizes])
     say("Conditions")
     _print_some(rows, None if full else _MAX_CONDITIONS, "conditions")
 
 
-def _print_truth(study: "Study", full: bool) -> None:
+def _print_truth(study: Study, full: bool) -> None:
     """A table for each analysis model, with a column for each distinct set of true values."""
-    from simstudy.methods.display import number as shown
-    from simstudy.sem.validation import listing
-
     tables: dict[tuple[str, ...], dict[tuple[tuple[Parameter, str], ...], list[int]]] = {}
-    for number, cells in enumerate(study.conditions.values(), 1):
+    for place, cells in enumerate(study.conditions.values(), 1):
         for target in dict.fromkeys(cell.target for cell in cells):
             labels = tuple(cell.label for cell in cells if cell.target is target)
             free = [p for p in target.model().parameters if p.free]
-            values = [shown(target.truth.values.get((p.name, p.group), math.nan)) or "none" for p in free]
-            tables.setdefault(labels, {}).setdefault(tuple(zip(free, values, strict=True)), []).append(number)
+            values = [number(target.truth.values.get((p.name, p.group), math.nan)) or "none" for p in free]
+            tables.setdefault(labels, {}).setdefault(tuple(zip(free, values, strict=True)), []).append(place)
     for labels, columns in tables.items():
         kept = [dict(column) for column in columns][: None if full else _MAX_COLUMNS]
         values_of = {p: tuple(column.get(p, "") for column in kept) for column in kept for p in column}
@@ -86,7 +83,7 @@ def _print_truth(study: "Study", full: bool) -> None:
             say(f"  and {len(columns) - len(kept):,} more sets of values (--all shows them)")
 
 
-def _truth_rows(values_of: "dict[Parameter, tuple[str, ...]]", full: bool) -> Iterator[list[str]]:
+def _truth_rows(values_of: dict[Parameter, tuple[str, ...]], full: bool) -> Iterator[list[str]]:
     """Three or more parameters in a row that are alike share one line."""
     for (_, _, penalized, values), alike in groupby(values_of, lambda p: (p.kind, p.group, p.penalized, values_of[p])):
         names = [p.key for p in alike]
@@ -100,11 +97,7 @@ def _print_some(rows: list, limit: int | None, noun: str) -> None:
         say(f"  and {len(rows) - limit - 1:,} more {noun} (--all shows them)")
 
 
-def _print_cost(study: "Study", left: "Counter[Cell]") -> None:
-    from simstudy.methods.display import number
-    from simstudy.study.forecast import REPLICATIONS, run_trial, trial_cells
-    from simstudy.study.progress import Voice, duration
-
+def _print_cost(study: Study, left: Counter[Cell]) -> None:
     tried = trial_cells(study)
     with Voice(True).bar("trial", REPLICATIONS * len(tried)) as advance:
         trial = run_trial(study, tried, advance)

@@ -2,17 +2,17 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import pandas as pd
 
 from simstudy.cli.common import Plugins, say
 from simstudy.cli.report import Folder
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from simstudy.methods.base import Fit
+lazy from simstudy.analysis.export import write_csv
+lazy from simstudy.methods.base import Fit
+lazy from simstudy.study.loader import parse_settings
+lazy from simstudy.study.replay import Replay
 
 
 def replay(
@@ -26,10 +26,6 @@ def replay(
     plugin: Plugins = None,
 ) -> None:
     """Rebuild one sample and fit it again, in full. A method's exception is not caught."""
-    from simstudy.analysis.export import write_csv
-    from simstudy.study.loader import parse_settings
-    from simstudy.study.replay import Replay
-
     # One option may hold several factors, as `status` prints them: n=100, cross=0.2
     words = [word.strip() for text in condition or () for word in re.split(r",\s*(?=\w+=)", text)]
     again = Replay.find(folder, parse_settings(words), replication, method, plugin or ())
@@ -50,7 +46,7 @@ def replay(
         say(f"Wrote {', '.join(written)} in {out}")
 
 
-def _comparison(fit: "Fit", stored: "pd.DataFrame | None") -> str:
+def _comparison(fit: Fit, stored: pd.DataFrame | None) -> str:
     if stored is None:
         return "The study has not stored this fit."
     both = stored.merge(fit.estimates, on=["parameter", "group"])

@@ -5,6 +5,12 @@ from typing import Annotated
 
 import typer
 
+lazy from simstudy.analysis.console import table_text
+lazy from simstudy.analysis.export import write_tables
+lazy from simstudy.analysis.study_report import write_report
+lazy from simstudy.analysis.tables import View, build_table
+lazy from simstudy.study.reading import load
+
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a study's results.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to write to. By default, the study's.")]
 Rules = Annotated[
@@ -29,11 +35,6 @@ def summarize(
     out: Out = None,
 ) -> None:
     """Print a study's summary table, and write it as CSV, Markdown and LaTeX."""
-    from simstudy.analysis.console import table_text
-    from simstudy.analysis.export import write_tables
-    from simstudy.analysis.tables import View, build_table
-    from simstudy.study.reading import load
-
     results = load(folder)
     view = View(measures=measure, targets=target, rules=rule, versus=versus, common=common, admissible=admissible)
     print(table_text(build_table(results, view)))
@@ -52,8 +53,5 @@ def report(
     out: Out = None,
 ) -> None:
     """Write a study's report as one HTML file, and its figures as PDF and PNG."""
-    from simstudy.analysis.study_report import write_report
-    from simstudy.study.reading import load
-
     path = write_report(load(folder), out or folder, rules=rule, versus=versus, common=common, admissible=admissible)
     print(f"Wrote {path}, with its figures in {path.parent / 'figures'}")

@@ -4,14 +4,19 @@ import shlex
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, say
-
-if TYPE_CHECKING:
-    from simstudy.study.runner import Job
+from simstudy.sem.validation import InputError
+lazy from simstudy.analysis.caveats import caveats
+lazy from simstudy.analysis.console import print_summary
+lazy from simstudy.study import store
+lazy from simstudy.study.config import RunError, Shard
+lazy from simstudy.study.progress import Voice
+lazy from simstudy.study.reading import Reader
+lazy from simstudy.study.runner import Job, open_study
 
 _RESUME = "What was saved is kept. To resume, run the same command again"
 
@@ -25,10 +30,6 @@ def run(
     plugin: Plugins = None,
 ) -> None:
     """Run, resume or extend a study, and print its summary."""
-    from simstudy.study.config import RunError, Shard
-    from simstudy.study.progress import Voice
-    from simstudy.study.runner import Job, open_study
-
     job = Job(open_study(study, overrides or (), jobs, plugin or ()), out, Shard.parse(shard), Voice(True))
     # A scheduler's request to stop is treated as Ctrl-C, so that workers save what they have.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -49,11 +50,7 @@ def run(
         say(f"\nMore measures: simstudy summarize {folder}\nFigures:       simstudy report {folder}")
 
 
-def _print_summary(job: "Job") -> None:
-    from simstudy.analysis.caveats import caveats
-    from simstudy.analysis.console import print_summary
-    from simstudy.sem.validation import InputError
-
+def _print_summary(job: Job) -> None:
     results = job.results()
     try:
         print_summary(results)
@@ -68,9 +65,6 @@ def merge(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder that gets them all. It may be one of them.")],
 ) -> None:
     """Combine shards that were run on machines with no shared disk."""
-    from simstudy.study import store
-    from simstudy.study.reading import Reader
-
     copied, warnings = store.merge(folders, out)
     reader = Reader(store.Store.existing(out))
     totals = f"Copied {copied:,} chunks. {out} holds {len(reader.fits):,} fits, and {reader.missing:,} are missing."

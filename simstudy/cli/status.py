@@ -1,24 +1,24 @@
 """`simstudy status`."""
 
 import time
-from typing import TYPE_CHECKING
+
+lazy import pandas as pd
 
 from simstudy.cli.common import print_table, say
 from simstudy.cli.report import Folder
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from simstudy.study.reading import Reader
+from simstudy.sem.validation import listing
+lazy from simstudy.methods.display import number
+lazy from simstudy.study.chunks import STATUSES
+lazy from simstudy.study.meaning import describe
+lazy from simstudy.study.progress import duration
+lazy from simstudy.study.reading import Reader
+lazy from simstudy.study.store import Store
 
 _MAX_CAUSES = 15
 
 
 def status(folder: Folder) -> None:
     """Show a study's progress, failures and time left."""
-    from simstudy.study.reading import Reader
-    from simstudy.study.store import Store
-
     reader = Reader(Store.existing(folder))
     cells, stored = _cells(reader), len(reader.fits)
     total = stored + reader.missing
@@ -28,10 +28,8 @@ def status(folder: Folder) -> None:
     say("\n".join(["", *reader.notes(), _time_left(reader, cells) if reader.missing else "The study is complete."]))
 
 
-def _cells(reader: "Reader") -> "pd.DataFrame":
+def _cells(reader: Reader) -> pd.DataFrame:
     """Each cell's fits to come, and their seconds. One with no fit yet takes its method's mean."""
-    import pandas as pd
-
     cells = pd.DataFrame.from_dict(reader.plan.cells, orient="index", columns=["condition", "method", "planned"])
     seen = reader.fits["seconds"].groupby(reader.cells.astype(str)).agg(["size", "mean"]).reindex(cells.index)
     cells["left"] = (cells["planned"] - seen["size"].fillna(0)).clip(lower=0).astype(int)
@@ -39,10 +37,7 @@ def _cells(reader: "Reader") -> "pd.DataFrame":
     return cells
 
 
-def _print_methods(fits: "pd.DataFrame", cells: "pd.DataFrame") -> None:
-    from simstudy.methods.display import number
-    from simstudy.study.chunks import STATUSES
-
+def _print_methods(fits: pd.DataFrame, cells: pd.DataFrame) -> None:
     rows = [["Method", "to do", *STATUSES, "seconds a fit"]]
     for label, own in fits.groupby("method", observed=False):
         counts, left = own["status"].value_counts(), cells.loc[cells["method"] == label, "left"].sum()
@@ -50,10 +45,8 @@ def _print_methods(fits: "pd.DataFrame", cells: "pd.DataFrame") -> None:
     print_table(rows)
 
 
-def _print_failures(fits: "pd.DataFrame") -> None:
+def _print_failures(fits: pd.DataFrame) -> None:
     """Messages that differ only in their numbers are one cause."""
-    from simstudy.study.meaning import describe
-
     failed = fits[fits["status"] != "ok"]
     if failed.empty:
         return
@@ -68,10 +61,7 @@ def _print_failures(fits: "pd.DataFrame") -> None:
         say(f"  {sum(map(len, rest)):,} more, with {len(rest):,} other causes")
 
 
-def _time_left(reader: "Reader", cells: "pd.DataFrame") -> str:
-    from simstudy.sem.validation import listing
-    from simstudy.study.progress import duration
-
+def _time_left(reader: Reader, cells: pd.DataFrame) -> str:
     if not reader.paths:
         return "No fit is stored yet, so the time left is unknown."
     waiting = cells[cells["left"] > 0]

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy import pyreadstat
 
 from simstudy.data.cells import positions
 from simstudy.data.reading import Reading, warn
@@ -63,8 +64,6 @@ def _read_typed(path: Path, suffix: str) -> pd.DataFrame:
         frame = pd.read_parquet(path)
         frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index(allow_duplicates=True)
     else:
-        import pyreadstat
-
         frame = (pyreadstat.read_dta if suffix == ".dta" else pyreadstat.read_sav)(str(path))[0]
     return frame.set_axis(range(1, len(frame) + 1)).rename(columns=lambda name: str(name).strip())
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import numpy as np
 import pydantic
-import scipy  # its `optimize` loads on first use, so that fitting a data file does not wait for it
 from scipy import special
+lazy from scipy.optimize import brentq  # fitting a data file does not wait for it
 
 from simstudy.sem.validation import InputError, Names, Real, schema
 
@@ -32,7 +32,7 @@ class Missing:
         if self.strength is not None and self.mechanism == "mcar":
             raise ValueError("a strength goes with mechanism: mar or dropout")
 
-    def settled(self, outcomes: tuple[str, ...], predictors: tuple[str, ...]) -> "Missing":
+    def settled(self, outcomes: tuple[str, ...], predictors: tuple[str, ...]) -> Missing:
         """With every default spelled out. Predictors stay complete unless they are named."""
         cause = self.cause
         if self.mechanism == "mar" and cause is None:
@@ -69,7 +69,5 @@ class Missing:
         """Logistic in the cause, with the intercept at which they average `rate`, whatever its distribution."""
         score = (self.strength or 0) * (cause - cause.mean()) / (cause.std() or 1)
         centre, reach = special.logit(rate), np.abs(score).max() + 1
-        intercept = scipy.optimize.brentq(
-            lambda a: special.expit(a + score).mean() - rate, centre - reach, centre + reach
-        )
+        intercept = brentq(lambda a: special.expit(a + score).mean() - rate, centre - reach, centre + reach)
         return special.expit(intercept + score)

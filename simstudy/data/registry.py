@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.resources import files
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
@@ -19,8 +19,6 @@ from simstudy.data.values import count_groups, read_values
 from simstudy.sem.syntax import parse
 from simstudy.sem.validation import InputError, build, check_keys, field_names, schema, suggest
 
-P = TypeVar("P", bound=Population)
-
 _FAMILIES: dict[str, type[Family]] = {
     family.__name__.lower(): family for family in (Cfa, Mimic, Growth, Mediation, Regression, Invariance)
 }
@@ -32,7 +30,7 @@ class _Written(Settings):
     model: str
 
 
-def register_population(name: str) -> Callable[[type[P]], type[P]]:
+def register_population[P: Population](name: str) -> Callable[[type[P]], type[P]]:
     """A class decorator that makes the annotated attributes typed settings, and the class available to `use`."""
 
     def decorate(cls: type[P]) -> type[P]:
@@ -58,7 +56,7 @@ def population_class(name: str) -> type[Family] | type[Population]:
 
 @cache
 def family_defaults(name: str) -> Mapping[str, Any]:
-    return yaml.safe_load(files("simstudy.conf").joinpath("population", f"{name}.yaml").read_text(encoding="utf-8"))
+    return frozendict(yaml.safe_load(files("simstudy.conf").joinpath("population", f"{name}.yaml").read_text()))
 
 
 def build_population(config: Mapping[str, Any], where: str = "population") -> Population:

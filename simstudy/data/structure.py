@@ -42,7 +42,7 @@ class Structure:
     def predictors(self) -> tuple[str, ...]:
         return tuple(self.names[v] for v in np.flatnonzero(self.exogenous[: self.observed]))
 
-    def transformed(self, matrix: np.ndarray, shift: np.ndarray | None = None) -> "Structure":
+    def transformed(self, matrix: np.ndarray, shift: np.ndarray | None = None) -> Structure:
         """The same population, for the variables `matrix @ v + shift`."""
         paths = matrix @ self.paths @ np.linalg.inv(matrix)
         intercepts = matrix @ self.intercepts + (0 if shift is None else shift - paths @ shift)

@@ -40,8 +40,6 @@ class Program:
 
         # LLVM's expensive passes add a third to the compilation, and nothing to the speed.
         options: dict[str, Any] = {"xla_llvm_disable_expensive_passes": True}
-        if jax.__version_info__ < (0, 11):  # the older code generator, which later versions lack, takes half the time
-            options["xla_cpu_use_fusion_emitters"] = False
         if one_loop:  # handing an operation to the YNNPACK library would split the loop
             options["xla_cpu_experimental_ynn_fusion_type"] = ""
         self.static = static

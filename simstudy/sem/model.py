@@ -102,7 +102,7 @@ class Model:
         sources = self.positions[1][stays[: len(self.rows)] & ~self.in_s]
         return set(range(len(self.observed), len(self.observed) + len(self.latent))) <= set(sources)
 
-    def pointing(self, direction: np.ndarray) -> "Model":
+    def pointing(self, direction: np.ndarray) -> Model:
         """The same model, with each factor's sign chosen to agree with `direction`. No data can tell that sign."""
         model = copy.copy(self)
         model.direction = direction

@@ -32,7 +32,7 @@ class Sample:
     @classmethod
     def from_columns(
         cls, model: Model, columns: Mapping[str, np.ndarray], membership: np.ndarray | None = None
-    ) -> "Sample":
+    ) -> Sample:
         """Apply the model's missing-data rule. `membership` gives each case's position in `model.groups`, or -1."""
         data = np.array([columns[name] for name in model.columns], dtype=float).T
         gaps, k = np.isnan(data), len(model.predictors)
@@ -48,7 +48,7 @@ class Sample:
     @classmethod
     def from_moments(
         cls, model: Model, means: Sequence[np.ndarray], covariances: Sequence[np.ndarray], counts: Sequence[int]
-    ) -> "Sample":
+    ) -> Sample:
         """From each group's means and covariance matrix (divided by N), in the order of `model.columns`."""
         groups = []
         for mean, covariance, count in zip(means, covariances, counts, strict=True):
@@ -58,7 +58,7 @@ class Sample:
             groups.append(mean + np.vstack([half, -half]))
         return cls(model, groups, counts)
 
-    def subset(self, keep: Sequence[np.ndarray]) -> "Sample":
+    def subset(self, keep: Sequence[np.ndarray]) -> Sample:
         """The cases that `keep` indexes in each group."""
         self.require_cases("Splitting the sample")
         return Sample(self.model, [rows[index] for rows, index in zip(self.groups, keep, strict=True)])

@@ -3,11 +3,9 @@
 import dataclasses
 import difflib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, dataclass_transform
 
 import pydantic
-
-T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -54,7 +52,7 @@ Reals = Annotated[tuple[Real, ...], OneOrMany]
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-def schema(cls: type[T]) -> type[T]:
+def schema[T](cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass whose fields are checked against their annotations."""
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
     decorate: Callable[..., Any] = pydantic.dataclasses.dataclass
@@ -75,7 +73,7 @@ def check_keys(values: Any, known: Iterable[str], where: str = "") -> None:
             raise InputError(f"Unknown key '{_dotted(where, key)}'. {suggest(str(key), known)}")
 
 
-def build(cls: type[T], values: Mapping[str, Any], where: str = "") -> T:
+def build[T](cls: type[T], values: Mapping[str, Any], where: str = "") -> T:
     """An instance of a schema, or an InputError that names the first bad key."""
     check_keys(values, field_names(cls), where)
     try:

@@ -24,7 +24,7 @@ class Beacon:
             self._slots = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 
     @classmethod
-    def create(cls) -> "Beacon":
+    def create(cls) -> Beacon:
         with tempfile.NamedTemporaryFile(prefix="simstudy-worker-", delete=False) as file:
             file.write(bytes(8 * 5))
         return cls(file.name)

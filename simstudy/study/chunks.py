@@ -70,9 +70,9 @@ class Record(NamedTuple):
     n_used: int = 0
     admissible: bool = False
     discrepancy: float = np.nan
-    diagnostics: Mapping[str, float] = {}
+    diagnostics: Mapping[str, float] = frozendict()
     rows: Rows | None = None
-    columns: Mapping[str, np.ndarray] = {}
+    columns: Mapping[str, np.ndarray] = frozendict()
 
 
 def chunk_schema(factors: Mapping[str, str]) -> pa.Schema:

@@ -102,7 +102,7 @@ class Shard(NamedTuple):
     total: int = 1
 
     @classmethod
-    def parse(cls, text: str | None) -> "Shard":
+    def parse(cls, text: str | None) -> Shard:
         if text is None:
             return cls()
         found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", str(text).strip())

@@ -15,6 +15,7 @@ from simstudy.sem.sample import Sample
 from simstudy.sem.validation import listing
 from simstudy.study.chunks import STATUSES, VALUES, Record, Rows
 from simstudy.study.design import Cell, Target
+lazy from simstudy.sem.backend import batching
 
 _VALUES = frozenset(VALUES)
 
@@ -109,8 +110,6 @@ class Fitter:
         if not self.together:
             self.announce(position, cases[0].replication)
             return [tasks[0]()]
-        from simstudy.sem.backend import batching
-
         return batching.run_together(tasks, lambda index: self.announce(position, cases[index].replication))
 
     def _conclude(self, cell: Cell, case: Case, outcome: Fit | BaseException, seconds: float) -> Record:

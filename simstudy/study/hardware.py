@@ -50,7 +50,7 @@ def _gpus() -> list[str]:
     try:
         command = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
         found = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         found = []
     if found and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         found = [name.strip() for name in visible.split(",") if name.strip() not in ("", "-1")]

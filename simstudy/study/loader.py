@@ -26,7 +26,7 @@ from simstudy.study.yamlfile import check_yaml
 CONF = Path(str(resources.files("simstudy.conf")))
 BLOCKS = ("population", "analysis", "methods")  # the parts that may refer to a condition
 _REFERENCE = re.compile(r"\$\{\s*(\w+(?:\.\w+|\[\d+\])*)\s*\}")
-_DELETE = object()
+_DELETE = sentinel("_DELETE")
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Worker:
             )
             self._call(prepare)
 
-    def _call(self, function: Callable[..., Any], *arguments: Any) -> "Future[Any]":
+    def _call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         try:
             return self.executor.submit(function, self.setup, *arguments)
         except BrokenProcessPool as error:  # it died while it had nothing to do
@@ -87,7 +87,7 @@ class Pool:
         self.compile_seconds = 0.0
         self._suspects: list[Piece] = []
 
-    def __enter__(self) -> "Pool":
+    def __enter__(self) -> Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -116,7 +116,7 @@ class Pool:
                 self._collect(worker)
             progress(self.saved - before + sum(worker.beacon.done for worker in self.workers if worker.future))
 
-    def _running(self) -> "list[Future[Report]]":
+    def _running(self) -> list[Future[Report]]:
         return [worker.future for worker in self.workers if worker.future]
 
     def _assign(self, worker: Worker, schedule: Schedule) -> None:

@@ -22,7 +22,7 @@ Manifest = dict[str, Any]  # as in the JSON file, which docs/results-format.md d
 _PACKAGES = ("simstudy", "jax", "jaxlib", "numpyro", "numpy", "scipy", "pandas", "pyarrow")
 
 
-def make_manifest(study: "Study", planned: Mapping["Condition", int], stored: Sequence[Manifest]) -> Manifest:
+def make_manifest(study: Study, planned: Mapping[Condition, int], stored: Sequence[Manifest]) -> Manifest:
     config = {key: value for key, value in study.source.config.items() if key != "executor"}
     conditions = [
         {
@@ -48,7 +48,7 @@ def make_manifest(study: "Study", planned: Mapping["Condition", int], stored: Se
     )
 
 
-def factor_kinds(study: "Study", stored: Sequence[Manifest] = ()) -> dict[str, str]:
+def factor_kinds(study: Study, stored: Sequence[Manifest] = ()) -> dict[str, str]:
     """How each factor's column is typed. One that the folder already holds as text stays text."""
     kinds = {}
     for name in study.cells[0].condition.levels:
@@ -87,7 +87,7 @@ class Union:
     cells: dict[str, tuple[int, str, int]]  # key → the condition's position, the label, and planned replications
 
     @classmethod
-    def of(cls, manifests: Sequence[Manifest]) -> "Union":
+    def of(cls, manifests: Sequence[Manifest]) -> Union:
         ordered = sorted(manifests, key=_size, reverse=True)
         conditions: dict[str, tuple[int, dict[str, Any]]] = {}
         methods: dict[str, dict[str, Any]] = {}
@@ -159,7 +159,7 @@ def _size(manifest: Manifest) -> tuple[int, int]:
     return sum(cells for cells, _ in counts), sum(fits for _, fits in counts)
 
 
-def _method(cell: "Cell", stated: Mapping[str, Any]) -> dict[str, Any]:
+def _method(cell: Cell, stated: Mapping[str, Any]) -> dict[str, Any]:
     """For reports. A setting that follows a factor is shown as the reference to it."""
     settings = cell.meaning["settings"]
     return {
@@ -180,6 +180,6 @@ def _commit(folder: Path) -> str | None:
     """The commit of the repository that holds the study file, if there is one."""
     try:
         found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         return None
     return found.stdout.strip()

@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.sem.validation import listing
 
-_ABSENT = object()
+_ABSENT = sentinel("_ABSENT")
 
 
 def canonical(value: Any) -> Any:

@@ -83,7 +83,7 @@ def plugin_source(cls: type) -> str:
 def _definitions(cls: type) -> list[str]:
     try:
         statements = list(_bindings(ast.parse(inspect.getsource(sys.modules[cls.__module__]))))
-    except (OSError, TypeError):  # typed into a prompt or a notebook, where only the compiled code is left
+    except OSError, TypeError:  # typed into a prompt or a notebook, where only the compiled code is left
         return [_compiled(member.__code__) for name, member in vars(cls).items() if _is_written(name, member)]
     wanted, kept = {cls.__qualname__.split(".")[0]}, dict[int, str]()
     while more := {i: ast.unparse(s) for i, (names, s) in enumerate(statements) if i not in kept and names & wanted}:

@@ -33,7 +33,7 @@ class Replay(NamedTuple):
         replication: int,
         method: str,
         plugins: Sequence[Path] = (),
-    ) -> "Replay":
+    ) -> Replay:
         """`condition` needs only the factors that single one out. Code is never loaded from the folder."""
         load_plugins(plugins)
         store = Store.existing(folder)

@@ -7,6 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+lazy import submitit
+lazy from submitit.helpers import DelayedSubmission
+
 from simstudy.sem.validation import InputError
 from simstudy.study.config import RunError, Slurm
 from simstudy.study.design import Study
@@ -23,8 +26,6 @@ def require_slurm(study: Study) -> None:
 
 def submit(tasks: Sequence[Callable[[], None]], settings: Slurm, name: str, logs: Path) -> str:
     """Returns the array's job number."""
-    import submitit
-
     executor = submitit.SlurmExecutor(logs, max_num_timeout=settings.requeues)
     executor.update_parameters(
         job_name=re.sub(r"[^\w.-]", "_", name),
@@ -50,6 +51,4 @@ def submit(tasks: Sequence[Callable[[], None]], settings: Slurm, name: str, logs
 
 
 def again(task: Callable[[], None]) -> Any:
-    from submitit.helpers import DelayedSubmission
-
     return DelayedSubmission(task)

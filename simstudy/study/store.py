@@ -32,7 +32,7 @@ class Store:
         self._known: dict[Path, Any] = {}  # what each sound file holds
 
     @classmethod
-    def existing(cls, folder: str | Path) -> "Store":
+    def existing(cls, folder: str | Path) -> Store:
         store = cls(folder)
         if not store.manifests():
             reason = "its manifest is damaged. Run the study again" if store.damaged else "it holds no manifest"

@@ -24,6 +24,7 @@ from simstudy.study.hardware import Seat
 from simstudy.study.plugins import PluginFile, run_plugins
 from simstudy.study.schedule import Batch
 from simstudy.study.store import Store
+lazy from simstudy.sem.backend import jax
 
 _STEP_SECONDS, _MAX_STEP, _MAX_STEP_CASES = 0.2, 32, 100_000  # a step is the samples that are in memory together
 _MAX_BATCH_CASES = 2_000_000
@@ -120,8 +121,6 @@ def _follow(parent: int) -> None:
 
 
 def _require_gpu() -> None:
-    from simstudy.sem.backend import jax
-
     try:
         jax.devices("gpu")
     except (RuntimeError, AssertionError) as error:
