@@ -1,4 +1,4 @@
-"""A covariance matrix as data: a column and a row for each variable, and perhaps a row called `mean`."""
+"""A covariance matrix as data: a column and a row for each variable, and perhaps rows called `mean` and `sd`."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from simstudy.data.reading import Reading, warn
+from simstudy.data.reading import Reading
 from simstudy.sem.definiteness import degenerate
 from simstudy.sem.model import compile_model
 from simstudy.sem.options import Analysis
@@ -16,6 +16,7 @@ from simstudy.sem.table import MAX_VARIABLES
 from simstudy.sem.validation import InputError, listing
 
 _MEANS = ("mean", "means")
+_STANDARD_DEVIATIONS = ("sd", "sds", "std", "stddev", "stdev", "standard deviation")
 
 
 def from_covariances(
@@ -36,9 +37,9 @@ def from_covariances(
         rows = _row_names(frame[own], names, analysis.group)
         where = f" of group '{group}'" if group else ""
         matrix = _symmetric(values[own][[rows.index(name) for name in names]], names, count, where)
+        matrix = _rescaled(matrix, _stated(_STANDARD_DEVIATIONS, frame, rows, values[own]), reading, where)
         covariances.append(matrix * (count - 1) / count if reading.sample_cov_rescale else matrix)
-        stated = [r for r, name in enumerate(rows) if name.lower() in _MEANS and name not in frame.columns]
-        means.append(values[own][stated[0]] if stated else np.full(len(names), np.nan))
+        means.append(_stated(_MEANS, frame, rows, values[own]))
     if (absent := np.isnan(np.array(means))).any():
         if not absent.all() or (compile_model(analysis, groups).meanstructure and _needs_means(analysis)):
             raise InputError("The means are needed. Give each matrix a row called 'mean', with every variable's.")
@@ -60,6 +61,29 @@ def looks_like_covariances(frame: pd.DataFrame, names: Sequence[str]) -> bool:
         return _labels(frame, names) is not None
     cells = frame.astype(str).fillna("").to_numpy()
     return _labels(frame, names) is not None or bool(((cells == cells.T) | (cells == "") | (cells.T == "")).all())
+
+
+def _stated(words: Sequence[str], frame: pd.DataFrame, rows: Sequence[str], values: np.ndarray) -> np.ndarray:
+    """The row that is called by one of the words, or NaN for each variable."""
+    found = [r for r, name in enumerate(rows) if name.lower() in words and name not in frame.columns]
+    return values[found[0]] if found else np.full(values.shape[1], np.nan)
+
+
+def _rescaled(matrix: np.ndarray, deviations: np.ndarray, reading: Reading, where: str) -> np.ndarray:
+    """Correlations R become the covariances D R D, where the diagonal matrix D holds the standard deviations."""
+    if not np.allclose(np.diag(matrix), 1, rtol=0, atol=1e-6):
+        return matrix
+    if (deviations > 0).all():
+        return matrix * np.outer(deviations, deviations)
+    if not np.isnan(deviations).all():
+        raise InputError(f"The row of standard deviations{where} needs a positive number for every variable.")
+    if not reading.unit_variances:
+        raise InputError(
+            f"The matrix{where} holds correlations. Fitted as covariances, they give wrong standard errors, and a "
+            "wrong χ² if the model depends on the variables' units. Add a row called 'sd' with the standard "
+            "deviations or, to fit the matrix as it is, set unit_variances=true."
+        )
+    return matrix
 
 
 def _needs_means(analysis: Analysis) -> bool:
@@ -109,6 +133,4 @@ def _symmetric(matrix: np.ndarray, names: Sequence[str], count: int, where: str)
         raise InputError(
             f"The covariance matrix{where} is not positive definite. See: {listing(names[v] for v in involved)}."
         )
-    if (np.diag(matrix) == 1).all():
-        warn(f"The matrix{where} holds correlations. They were fitted as covariances, so standard errors can be off.")
     return (matrix + matrix.T) / 2

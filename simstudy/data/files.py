@@ -2,28 +2,23 @@
 
 import csv
 import io
-import re
-import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 lazy import pyreadstat
 
-from simstudy.data.cells import positions
-from simstudy.data.reading import Reading, warn
-from simstudy.sem.validation import InputError, listing, suggest
+from simstudy.data.cells import is_number
+from simstudy.data.excel import read_sheets
+from simstudy.data.headers import HEADER_WITHIN, Row, find_header, has_content, table
+from simstudy.data.quotes import DELIMITERS
+from simstudy.data.reading import Reading
+from simstudy.sem.validation import InputError, listing
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".cov", "")
 _EXCEL = (".xlsx", ".xlsm", ".xls")
 _OTHER = (".parquet", ".pq", ".sav", ".zsav", ".dta")
-_DELIMITERS = (",", ";", "\t", "|", " ")
-_HEADER_WITHIN = 50  # rows
-_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|means?|average):?", re.IGNORECASE)
-
-Row = tuple[int, list[Any]]  # its number in the file, and its cells
 
 
 def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
@@ -44,18 +39,25 @@ def read_table(path: Path, names: Sequence[str], reading: Reading) -> pd.DataFra
     """The table that holds the columns `names`. Its index is the line or row that a user would look at."""
     suffix = path.suffix.lower()
     if suffix in _TEXT:
-        return _read_delimited(read_text(path, reading.encoding), names)
+        return _read_delimited(read_text(path, reading.encoding), names, reading)
     if suffix not in (*_EXCEL, *_OTHER):
         known = listing(filter(None, (*_TEXT, *_EXCEL, *_OTHER)), 20)
         raise InputError(f"Cannot tell the format of {path}. Its name must end in one of: {known}.")
     if not path.exists():
         raise InputError(f"Cannot read {path}: No such file or directory.")
     try:
-        return _read_excel(path, names, reading.sheet) if suffix in _EXCEL else _read_typed(path, suffix)
+        return _read_excel(path, names, reading) if suffix in _EXCEL else named(_read_typed(path, suffix), reading)
     except InputError:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
         raise InputError(f"Cannot read {path} as a {suffix} file: {error}") from None
+
+
+def named(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """The option `names` replaces the column names of a table that already has some."""
+    if reading.names and len(reading.names) != frame.shape[1]:
+        raise InputError(f"'names' has {len(reading.names)} name(s) for {frame.shape[1]} columns.")
+    return frame.set_axis(reading.names, axis=1) if reading.names else frame
 
 
 def _read_typed(path: Path, suffix: str) -> pd.DataFrame:
@@ -68,100 +70,47 @@ def _read_typed(path: Path, suffix: str) -> pd.DataFrame:
     return frame.set_axis(range(1, len(frame) + 1)).rename(columns=lambda name: str(name).strip())
 
 
-def _read_excel(path: Path, names: Sequence[str], sheet: str | None) -> pd.DataFrame:
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object, na_filter=False)
-    if sheet is not None and sheet not in sheets:
-        raise InputError(f"{path} has no sheet '{sheet}'. {suggest(sheet, sheets)}")
-    # Empty cells arrive as "", so NaN is a formula that failed.
-    grids = {
-        title: list(enumerate(cells.fillna("#error").to_numpy().tolist(), start=1))
-        for title, cells in sheets.items()
-        if sheet in (None, title)
-    }
-    found = {title: _header(rows, names)[0] for title, rows in grids.items()}
+def _read_excel(path: Path, names: Sequence[str], reading: Reading) -> pd.DataFrame:
+    sheets = {title: list(enumerate(grid, start=1)) for title, grid in read_sheets(path, reading.sheet).items()}
+    if reading.names:
+        found = {title: len(names) * any(has_content(row[1]) for row in rows) for title, rows in sheets.items()}
+    else:
+        found = {title: find_header(rows, names)[0] for title, rows in sheets.items()}
     if len(complete := [title for title in found if found[title] == len(names)]) > 1:
         raise InputError(f"Several sheets hold the model's variables: {listing(complete)}. Choose one with 'sheet'.")
-    return _table(grids[max(found, key=found.__getitem__)], names, "row")
+    return table(sheets[max(found, key=found.__getitem__)], names, reading)
 
 
-def _read_delimited(text: str, names: Sequence[str]) -> pd.DataFrame:
-    """The delimiter is the one that splits a line into the model's variables."""
+def _read_delimited(text: str, names: Sequence[str], reading: Reading) -> pd.DataFrame:
+    """The delimiter is the one that splits a line into the model's variables or, failing that, into numbers."""
     text = text.removeprefix("\ufeff")
 
-    def merit(delimiter: str) -> tuple[int, int]:
+    def merit(delimiter: str) -> tuple[int, float, int]:
         try:
-            rows = list(islice(_split(text, delimiter, strict=False), _HEADER_WITHIN))
+            rows = [row for row in islice(_split(text, delimiter, strict=False), HEADER_WITHIN) if row[1]]
         except InputError:
-            return -1, 0
-        found, position = _header(rows, names)
-        return found, len(rows[position][1]) if rows else 0
+            return -1, 0, 0
+        found, position = find_header(rows, names)
+        cells = rows[position][1] if rows else [""]
+        if found:
+            return found, 0, len(cells)
+        return 0, (len(cells) > 1) * sum(map(is_number, cells)) / len(cells), len(cells)
 
-    delimiter = max(_DELIMITERS, key=merit)
-    frame = _table(list(_split(text, delimiter)), names, "line", row_names=delimiter in " \t")
-    frame.attrs["delimiter"] = delimiter
-    return frame
+    delimiter = max(DELIMITERS, key=merit)
+    return table(list(_split(text, delimiter)), names, reading, delimiter)
 
 
 def _split(text: str, delimiter: str, strict: bool = True) -> Iterator[Row]:
     lines: Iterable[str] = io.StringIO(text)
     if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict), 1
     try:
         for cells in reader:
             yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"Line {number} of the data cannot be read, most likely for a stray quote: {error}.") from None
-
-
-def _header(rows: Sequence[Row], names: Sequence[str]) -> tuple[int, int]:
-    """How many of the names the best of the first rows holds, and that row's position."""
-    wanted = {name.lower() for name in names}
-    found = [sum(str(cell).strip().lower() in wanted for cell in set(cells)) for _, cells in rows[:_HEADER_WITHIN]]
-    return (max(found), found.index(max(found))) if found else (0, 0)
-
-
-def _table(rows: list[Row], names: Sequence[str], unit: str, row_names: bool = False) -> pd.DataFrame:
-    """Blank rows are no cases. With `row_names` the header may lack its first cell, as R's write.table leaves it."""
-    rows = [(number, cells) for number, cells in rows if _has_content(cells)]
-    if not rows:
-        raise InputError("The data file is empty.")
-    position = _header(rows, names)[1]
-    header, body = [str(cell).strip() for cell in rows[position][1]], rows[position + 1 :]
-    positions(header, names)
-    if position:
-        warn(f"The column names are in {unit} {rows[position][0]}, and what stands above them was not read.")
-    if not body:
-        raise InputError("The data file has column names, but no rows.")
-    if row_names and all(len(cells) == len(header) + 1 for _, cells in body) and body[-1][1][-1].strip():
-        header.insert(0, "")
-    while not header[-1] and not any(_has_content(cells[len(header) - 1 :]) for _, cells in body):
-        header.pop()
-    _check_rows(body, len(header), unit)
-    cells = [(cells + [""] * len(header))[: len(header)] for _, cells in body]
-    frame = pd.DataFrame(cells, index=[number for number, _ in body], columns=header, dtype=object)
-    frame.attrs["unit"] = unit
-    return frame
-
-
-def _has_content(cells: list[Any]) -> bool:
-    return any(str(cell).strip() for cell in cells)
-
-
-def _check_rows(body: list[Row], width: int, unit: str) -> None:
-    """A row of the wrong length has its values under the wrong names, unless the rows form a matrix's triangle."""
-    lengths = [len(cells) for _, cells in body]
-    rising = list(range(lengths[0], width + 1))
-    triangle = len(rising) > 1 and lengths in (rising, [*rising, width])  # the means may follow
-    usual = max(statistics.mode(lengths), width)  # every row may end in a delimiter
-    for number, cells in body:
-        if (len(cells) != usual and not triangle) or _has_content(cells[width:]):
-            raise InputError(f"{unit.capitalize()} {number} of the data has {len(cells)} cell(s) for {width} columns.")
-    number, cells = body[-1]
-    if len(body) > width + 1 and (words := [cell for cell in cells if _SUMMARY.fullmatch(str(cell).strip())]):
-        column = cells.index(words[0])
-        if sum(others[column : column + 1] == words[:1] for _, others in body) == 1:
-            raise InputError(
-                f"{unit.capitalize()} {number} of the data says '{words[0]}', so it is no case. Remove it."
-            )
+        reach = f" that runs on to line {reader.line_num}" if reader.line_num > number else ""
+        raise InputError(
+            f"Line {number} of the data cannot be read, most likely for a stray quote{reach}: {error}."
+        ) from None

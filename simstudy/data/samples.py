@@ -2,18 +2,23 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from simstudy.data.cells import group_labels, numbers
+from simstudy.data.cells import group_labels, is_number, numbers, positions, text_columns
 from simstudy.data.covariances import from_covariances, looks_like_covariances
-from simstudy.data.files import read_table
+from simstudy.data.declared import check_declared_columns
+from simstudy.data.files import named, read_table
+from simstudy.data.headers import without_qualtrics_headers
+from simstudy.data.missing_codes import check_codes, without_codes
 from simstudy.data.population import GROUP_COLUMN
+from simstudy.data.quotes import check_text
 from simstudy.data.reading import Reading, warn
+from simstudy.data.summary_rows import check_arithmetic, check_labels
 from simstudy.sem.model import compile_model
 from simstudy.sem.options import Analysis
 from simstudy.sem.sample import Sample
@@ -30,12 +35,15 @@ def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
         analysis = dataclasses.replace(analysis, group=analysis.group or GROUP_COLUMN)
         data = pd.concat([matrix.assign(**{str(analysis.group): group}) for group, matrix in data.items()])
     frame = _as_frame(data, [*names, *filter(None, [analysis.group])], reading)
-    values = numbers(frame, names, reading)
-    groups, membership = (("",), None) if analysis.group is None else group_labels(frame, analysis.group, reading)
+    positions(frame.columns.tolist(), names)
+    check_declared_columns(reading, frame.columns)
     if reading.sample_nobs:
-        return from_covariances(analysis, frame, values, groups, membership, reading)
+        values = without_codes(numbers(frame, names, reading), names, reading)
+        return from_covariances(analysis, frame, values, *_groups(frame, analysis.group, reading), reading)
     if looks_like_covariances(frame, names):
         raise InputError("The data look like a covariance matrix. Give its number of cases with sample_nobs.")
+    frame, values = _cases(frame, names, reading)
+    groups, membership = _groups(frame, analysis.group, reading)
     gaps = np.isnan(values)
     if gaps.any():
         # Cases that no rule could use must not change the model, as they would if it allowed for their gaps.
@@ -52,14 +60,42 @@ def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
     return sample
 
 
+def _cases(frame: pd.DataFrame, names: Sequence[str], reading: Reading) -> tuple[pd.DataFrame, np.ndarray]:
+    """The rows that are cases and their values, once nothing in the table is left that would mislead the fit."""
+    if (texts := text_columns(frame)) and (cases := without_qualtrics_headers(frame)) is not frame:
+        frame, texts = cases, text_columns(cases)
+    if not frame.attrs.get("delimiter"):
+        check_text(frame, texts, names, reading)
+    labelled = check_labels(frame, texts, reading)
+    coded = numbers(frame, names, reading)
+    values = without_codes(coded, names, reading)
+    # A spreadsheet's totals may have been taken with the codes or without them.
+    for version in [values] if values is coded else [values, coded]:
+        check_arithmetic(frame, version, labelled, reading)
+    check_codes(frame, coded, names, reading)
+    return frame, values
+
+
+def _groups(frame: pd.DataFrame, name: str | None, reading: Reading) -> tuple[tuple[str, ...], np.ndarray | None]:
+    """The groups and each case's position among them. A missing code among numbered groups is no group."""
+    if name is None:
+        return ("",), None
+    groups, membership = group_labels(frame, name, reading)
+    if not reading.sample_nobs and all(map(is_number, groups)):
+        numbered = np.array([*(float(group.replace(",", ".")) for group in groups), np.nan])
+        check_codes(frame, numbered[membership, None], [name], reading)
+    return groups, membership
+
+
 def _as_frame(data: Any, names: list[str], reading: Reading) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
-        return data
+        return named(data, reading)
     if isinstance(data, str | os.PathLike):
         return read_table(Path(data), names, reading)
     if not isinstance(data, Mapping):
         raise InputError(f"The data must be a pandas DataFrame or a file's path, and are a {type(data).__name__}.")
     try:
-        return pd.DataFrame(data)
+        frame = pd.DataFrame(data)
     except ValueError as error:
         raise InputError(f"The data's columns do not form a table: {error}.") from None
+    return named(frame, reading)
