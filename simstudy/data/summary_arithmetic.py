@@ -196,7 +196,7 @@ def _statistic(row: np.ndarray, cases: np.ndarray, limit: float, roundings: int 
     for kind, (value, error) in statistics.items():
         # The row's cells share their number of decimals, unless they were cut to significant digits.
         place = np.minimum(shown, np.maximum(shown.min(), np.abs(row) / 50))
-        tolerance = roundings * place / 2 + error + 1e-7 * np.abs(row)
+        tolerance = np.where(step < 1, roundings, 1) * place / 2 + error + 1e-7 * np.abs(row)
         if np.atleast_2d(np.abs(row - value) <= tolerance).any(axis=0).all():
             chance = np.fmax(density * 2 * tolerance * _chance_of_new_value(sampled), ties / count)
             if kind != "sums":  # a few cases on a grid of fractions can give another's value exactly
