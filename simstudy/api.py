@@ -13,6 +13,7 @@ from simstudy.data.samples import prepare
 from simstudy.methods.base import Fit
 from simstudy.methods.registry import make_method, method_class
 from simstudy.sem.options import Analysis
+from simstudy.sem.typography import as_typed
 from simstudy.sem.validation import Count, InputError, Natural, build, check_keys, field_names, schema
 lazy from simstudy.data.registry import build_population  # fitting does not wait for SciPy
 
@@ -31,8 +32,8 @@ def fit(
 ) -> Fit:
     """Fit a model in lavaan syntax to a data frame, or to the file at a path.
 
-    `options` are lavaan's model options (`std_lv`, `group`, ...), options for reading the data (`missing_values`,
-    or `sample_nobs` when they are a covariance matrix), and the method's own settings.
+    `method` names a method or a preset. `options` are lavaan's model options (`std_lv`, `group`, ...), options for
+    reading the data (`missing_values`, or `sample_nobs` for a covariance matrix), and the method's own settings.
     """
     return fit_each(model, data, [method], {"penalize": penalize, "seed": seed, **options})[method]
 
@@ -67,7 +68,7 @@ def simulate(
     if isinstance(population, Fit):
         population = as_population(population)
     elif not isinstance(population, Mapping):
-        population = {"model" if "~" in str(population) else "use": population}
+        population = {"model" if "~" in as_typed(str(population)) else "use": population}
     chance = build(_Chance, {"seed": 0 if seed is None else seed, "n": n})
     built = build_population({**population, **settings}, "")
     columns, membership = built.draw(chance.n, np.random.default_rng(None if seed is None else chance.seed))

@@ -10,8 +10,8 @@ import numpy as np
 from simstudy.data.structure import Structure
 from simstudy.sem.definiteness import degenerate
 from simstudy.sem.expressions import error_at
+from simstudy.sem.limits import MAX_COVARIANCES, MAX_TERMS, MAX_VARIABLES, check_size
 from simstudy.sem.syntax import Entry, Term, parse
-from simstudy.sem.table import MAX_VARIABLES, check_size
 from simstudy.sem.validation import InputError, listing
 
 Values = Mapping[Entry, float]  # NaN for a value that is asked for and not given
@@ -27,8 +27,11 @@ def read_values(text: str, groups: int) -> list[Values]:
     syntax = parse(text)
     if syntax.constraints:
         raise error_at(syntax.constraints[0][0], "a population has values, and no == constraints.")
+    size = len(syntax.observed) + len(syntax.latent)
+    check_size(groups * len(syntax.terms), MAX_TERMS, "terms over all groups")
+    check_size(groups * size**2, MAX_COVARIANCES, "cells in its groups' covariance matrices")
     places = [(group, term) for group in range(groups) for term in syntax.terms]
-    by_label = {term.entry.name: _own_value(term, 0, groups) for term in syntax.terms}  # for equal("f=~y2")
+    by_label = {term.entry.name_in(group): _own_value(term, group, groups) for group, term in places}  # for equal()
     for group, term in places:
         label, value = term.modifier("label", group, groups), _own_value(term, group, groups)
         if label and not math.isnan(value) and by_label.setdefault(label, value) != value:

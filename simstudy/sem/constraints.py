@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simstudy.sem.expressions import Expression, error_at, evaluate
-from simstudy.sem.selectors import Parameter, difference_of, select
+from simstudy.sem.selectors import Parameter, compact, difference_of, select
 from simstudy.sem.syntax import Syntax
 from simstudy.sem.table import Row
 from simstudy.sem.validation import InputError
@@ -54,8 +54,9 @@ def build_map(rows: list[Row], syntax: Syntax, penalize: tuple[str, ...], groups
     if shifted := chosen & set(differenced):
         raise InputError(f"Penalize either {parameters[min(shifted)].name} or its difference between groups, not both.")
     penalized = np.count_nonzero(basis[sorted(chosen)], axis=0) > 0
+    numbered = {row.numbered: r for r, row in enumerate(rows) if row.numbered}
     for left, right in syntax.constraints:
-        offset, basis, kept = _eliminate(left, right, syntax, parameters, offset, basis, penalized)
+        offset, basis, kept = _eliminate(left, right, syntax, parameters, numbered, offset, basis, penalized)
         owners, penalized = list(np.array(owners)[kept]), penalized[kept]
     alone = (np.count_nonzero(basis, axis=1) == 1) & (offset == 0)
     flags = zip(parameters, np.count_nonzero(basis, axis=1) > 0, alone & basis[:, penalized].any(axis=1), strict=True)
@@ -90,12 +91,12 @@ def _tie_rows(rows: list[Row], size: int, released: set[int]) -> list[int]:
         return index
 
     # equal("f=~y2") labels a row with another row's name.
-    first = {row.entry.name: index for index, row in enumerate(rows[:size])}
+    first = {row.entry.name_in(row.group): index for index, row in enumerate(rows)}
     for index, row in enumerate(rows):
         if "~" in row.label and row.label not in first:
             raise InputError(f'equal("{row.label}") names no parameter of the model.')
         partners = [first.setdefault(row.label, index)] if row.label else []
-        if row.equal_across_groups and index not in released and row.value is None:
+        if row.equal_across_groups and index not in released and None in (row.value, rows[index % size].value):
             partners.append(index % size)
         for partner in partners:
             low, high = sorted((leader(partner), leader(index)))
@@ -108,13 +109,14 @@ def _shared_values(rows: list[Row], leaders: list[int]) -> list[float | None]:
     fixed: dict[int, float] = {}
     for row, leader in zip(rows, leaders, strict=True):
         if row.value is not None and fixed.setdefault(leader, row.value) != row.value:
-            raise InputError(f"The label '{row.label}' ties parameters that are fixed at different values.")
+            tie = f"The label '{row.label}'" if row.label else f"For {row.entry.name}, a label or group_equal"
+            raise InputError(f"{tie} ties parameters that are fixed at different values.")
     return [fixed.get(leader) for leader in leaders]
 
 
 def _penalized_rows(selector: str, parameters: list[Parameter]) -> list[int]:
     chosen = select(selector, parameters)
-    if "*" in selector or "?" in selector:
+    if {"*", "?"} & set(compact(selector)):
         chosen = [r for r in chosen if parameters[r].kind != "variance"]
     if free := [r for r in chosen if parameters[r].free]:
         return free
@@ -129,6 +131,7 @@ def _eliminate(
     right: Expression,
     syntax: Syntax,
     parameters: list[Parameter],
+    numbered: dict[str, int],
     offset: np.ndarray,
     basis: np.ndarray,
     penalized: np.ndarray,
@@ -136,8 +139,8 @@ def _eliminate(
     """Solve `left == right` for one coordinate, and substitute it. Also says which coordinates remain."""
     count = basis.shape[1]
     probes = np.random.default_rng(0).normal(size=(3, count))
-    points = np.vstack([np.zeros(count), np.eye(count), probes])
-    values = named_values(parameters, syntax, offset + points @ basis.T)
+    points = offset + np.vstack([np.zeros(len(offset)), basis.T, probes @ basis.T])  # at 0, unit vectors and probes
+    values = named_values(parameters, syntax, points) | {name: points[:, r] for name, r in numbered.items()}
     gaps = evaluate(left, values) - evaluate(right, values) + np.zeros(len(points))
     constant, slopes = gaps[0], gaps[1 : count + 1] - gaps[0]
     if not np.allclose(gaps[count + 1 :], constant + probes @ slopes, rtol=1e-9, atol=1e-9):

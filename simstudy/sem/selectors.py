@@ -3,8 +3,10 @@
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import NamedTuple
 
+from simstudy.sem.typography import as_typed
 from simstudy.sem.validation import InputError, suggest
 
 CLASSES = {
@@ -37,9 +39,16 @@ class Parameter(NamedTuple):
         return f"{self.name}@{self.group}" if self.group else self.name
 
 
+@lru_cache(maxsize=1024)
+def compact(selector: str) -> str:
+    """The selector with plain signs and no spaces. A group's name, after `@`, is the data's and stays as it is."""
+    pattern, at, group = selector.partition("@")
+    return "".join(as_typed(pattern).split()) + at + group.strip()
+
+
 def difference_of(selector: str) -> str | None:
     """The selector inside `diff(...)`, or None for any other selector."""
-    found = re.fullmatch(r"\s*diff\s*\((.*)\)\s*(@.*)?", selector)
+    found = re.fullmatch(r"diff\((.*)\)\s*(@.*)?", compact(selector))
     return found[1] + (found[2] or "") if found else None
 
 
@@ -48,9 +57,8 @@ def matches(selector: str, parameter: Parameter) -> bool:
     if (inner := difference_of(selector)) is not None:
         name = difference_of(parameter.name)
         return name is not None and matches(inner, parameter._replace(name=name, kind=_kind_by_operator(name)))
-    pattern, _, group = selector.partition("@")
-    pattern = "".join(pattern.split())
-    if group and group.strip() != parameter.group:
+    pattern, _, group = compact(selector).partition("@")
+    if group and group != parameter.group:
         return False
     if pattern in CLASSES:
         return parameter.kind in CLASSES[pattern]

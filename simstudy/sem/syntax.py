@@ -3,44 +3,17 @@
 import math
 import re
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Token, Tree
 
-from simstudy.sem.expressions import FUNCTIONS, Expression, error_at, evaluate, names, operands, tokens
+from simstudy.sem.expressions import FUNCTIONS, Expression, check_depth, error_at, evaluate, names, operands, vector
+from simstudy.sem.grammar import statements
+from simstudy.sem.limits import MAX_CONSTRAINTS, MAX_PARAMETERS, MAX_TERMS, MAX_VARIABLES, check_size
 from simstudy.sem.validation import InputError
 
-MAX_CHARACTERS = 1_000_000
-
-# A line break ends a statement only where the next line holds an operator of its own.
-_GRAMMAR = r"""
-start: _END* (statement (_END+ statement)* _END*)?
-statement: sum OPERATOR sum
-?sum: product | sum "+" product -> add | sum "-" product -> subtract
-?product: signed | product "*" signed -> multiply | product "/" signed -> divide
-?signed: power | "-" signed -> negate | "+" signed | power "?" NAME -> started
-?power: atom | atom "^" signed
-?atom: NUMBER | NAME | STRING | "(" sum ")" | FUNCTION "(" sum ("," sum)* ")" -> call
-OPERATOR: /=[ \t]*~|~[ \t]*~|~|:=|==/
-NUMBER.3: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
-FUNCTION.2: /([^\W\d]|\.)[\w.]*(?=[ \t]*\()/
-NAME: /([^\W\d]|\.)[\w.]*/
-STRING: /"[^"\n]*"|'[^'\n]*'/
-_END.2: /;|\n(?=[^\S\n]*[^\s+*~=:;][^\n;]*?(~|:=|==))/
-%ignore /[^\S\n]+|\n/
-"""
-
-_UNSUPPORTED = {
-    r"<~": "formative factors (<~)",
-    r"~\*~": "scaling factors (~*~)",
-    r"\|": "thresholds (|)",
-    r"[<>]": "inequality constraints (< and >)",
-    r"\blevel\s*:(?!=)": "multilevel blocks (level:)",
-    r"\b(group|block|class)\s*:(?!=)": "separate models for groups (group:); use c(...) in one model",
-    r"(?<=\w)\s*:(?!=)": "interaction terms (:); add the product to the data as a column",
-    r"\b(efa|rv|lower|upper|prior)(?=\s*\()": "the modifiers efa(), rv(), lower(), upper() and prior()",
-}
+Modifiers = list[tuple[str, tuple[Any, ...]]]
 
 
 class Entry(NamedTuple):
@@ -53,6 +26,10 @@ class Entry(NamedTuple):
     @property
     def name(self) -> str:
         return f"{self.lhs}{self.op}{self.rhs}"
+
+    def name_in(self, group: int) -> str:
+        """The name that `equal()` takes: `f=~y2` in the first group, which is 0, and `f=~y2.g2` in the second."""
+        return f"{self.name}.g{group + 1}" if group else self.name
 
     @property
     def ends(self) -> tuple[str, str]:
@@ -90,6 +67,7 @@ class Syntax:
     latent: tuple[str, ...]
     definitions: tuple[tuple[str, Expression], ...]
     constraints: tuple[tuple[Expression, Expression], ...]
+    written: tuple[Entry, ...]  # the terms' entries in the text's order, with `f=~0` for a factor without indicators
 
     @property
     def observed(self) -> tuple[str, ...]:
@@ -99,56 +77,65 @@ class Syntax:
 
 @lru_cache(maxsize=128)
 def parse(text: str) -> Syntax:
-    terms: dict[tuple[str, ...], Term] = {}
-    latent: dict[str, None] = {}
+    equations: list[tuple[list[str], str, list[Expression]]] = []
     definitions: dict[str, Expression] = {}
     constraints = []
-    for statement in _statements(text):
+    for statement in statements(text):
         left, operator, right = statement.children
         op = "".join(operator.split())
         if op == "==":
-            constraints.append((left, right))
+            constraints.append((check_depth(left), check_depth(right)))
         elif op == ":=":
             if _name(left) in definitions:
                 raise error_at(left, f"'{left}' is defined twice.")
-            definitions[_name(left)] = right
+            definitions[_name(left)] = check_depth(right)
         else:
-            for lhs in map(_name, operands(left, "add")):
-                if op == "=~":
-                    latent[lhs] = None
-                for product in operands(right, "add"):
-                    _add_term(terms, lhs, op, product)
+            equations.append(([_name(lhs) for lhs in operands(left, "add")], op, operands(right, "add")))
+    check_size(sum(len(left) * len(right) for left, _, right in equations), MAX_TERMS, "terms when multiplied out")
+    check_size(len(definitions), MAX_PARAMETERS, "defined parameters")
+    check_size(len(constraints), MAX_CONSTRAINTS, "constraints")
+    terms, written = _multiply_out(equations)
     if not terms:
         raise InputError("The model has no equations. Write lavaan syntax, such as 'f =~ y1 + y2 + y3'.")
-    return Syntax(tuple(terms.values()), tuple(latent), tuple(definitions.items()), tuple(constraints))
+    latent = dict.fromkeys(lhs for left, op, _ in equations if op == "=~" for lhs in left)
+    syntax = Syntax(terms, tuple(latent), tuple(definitions.items()), tuple(constraints), written)
+    _refuse_interactions(text, syntax)
+    return syntax
 
 
-@cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr")
+def _multiply_out(
+    equations: list[tuple[list[str], str, list[Expression]]],
+) -> tuple[tuple[Term, ...], tuple[Entry, ...]]:
+    """A term for each name on the left and each product on the right, and the order in which they are written."""
+    terms: dict[tuple[str, ...], Term] = {}
+    written: dict[Entry, None] = {}
+    variables: set[str] = set()
+    for left, op, right in equations:
+        products = [_product(check_depth(product), op) for product in right]
+        variables.update(left, (last for last, _ in products if last.type == "NAME"))
+        check_size(len(variables), MAX_VARIABLES, "variables", at_least=True)
+        for lhs in left:
+            for last, modifiers in products:
+                if last.type == "NAME":
+                    written[_add_term(terms, Entry(lhs, op, str(last)), last, modifiers)] = None
+                elif op == "~":
+                    written[_add_term(terms, Entry(lhs, "~1", ""), last, modifiers)] = None
+                else:
+                    written[Entry(lhs, op, "0")] = None
+    return tuple(terms.values()), tuple(written)
 
 
-def _statements(text: str) -> list[Any]:
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"The model has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}.")
-    lines = text.removeprefix("\ufeff").splitlines()
-    code = [re.split("[#!]", line)[0] for line in lines]
-    for number, line in enumerate(code, start=1):
-        for pattern, feature in _UNSUPPORTED.items():
-            if found := re.search(pattern, line):
-                raise InputError(
-                    f"Model syntax, line {number}, column {found.start() + 1}: simstudy does not support {feature}."
-                )
-    try:
-        return _parser().parse("\n".join(code)).children
-    except UnexpectedInput as error:
-        token = getattr(error, "token", None)
-        if token is not None and token.type == "$END":
-            problem = "the statement is not complete"
-        else:
-            problem = f"did not expect '{token or getattr(error, 'char', '')}' here"
-        pointer = f"\n  {lines[error.line - 1]}\n  {' ' * (error.column - 1)}^"
-        raise InputError(f"Model syntax, line {error.line}, column {error.column}: {problem}.{pointer}") from None
+def _refuse_interactions(text: str, syntax: Syntax) -> None:
+    """A paper's `x × z` is a product of variables, and must not be read as the label x on z."""
+    labelled = {label: term for term in syntax.terms for label in term.modifiers.get("label", ())}
+    observed = syntax.observed
+    for name in re.findall(r"(?<![\w.])([\w.]+)\s*×", re.sub("[#!].*", "", text)):
+        if name in labelled and name in observed:
+            raise error_at(
+                labelled[name].place,
+                f"'{name}' is a variable, and simstudy does not support interaction terms (×); "
+                "add the product to the data as a column.",
+            )
 
 
 def _name(expression: Expression) -> str:
@@ -157,7 +144,8 @@ def _name(expression: Expression) -> str:
     return str(expression)
 
 
-def _add_term(terms: dict[tuple[str, ...], Term], lhs: str, op: str, product: Expression) -> None:
+def _product(product: Expression, op: str) -> tuple[Token, Modifiers]:
+    """The name that a product ends in, or the number of `y ~ 1`, `y ~ 0` or `f =~ 0`, and its modifiers."""
     *factors, last = operands(product, "multiply")
     modifiers = [pair for factor in factors for pair in _modifiers(factor)]
     sign = 1
@@ -166,29 +154,39 @@ def _add_term(terms: dict[tuple[str, ...], Term], lhs: str, op: str, product: Ex
     if isinstance(last, Tree) and last.data == "started":
         start, last = last.children
         modifiers.append(("start", (sign * _constant(start),)))
-    if op == "=~" and last == "0":
-        return  # a phantom factor, which has no indicators
-    entry = Entry(lhs, "~1", "") if op == "~" and last == "1" else Entry(lhs, op, _name(last))
-    if entry.lhs == entry.rhs and op != "~~":
-        raise error_at(last, f"'{lhs}' cannot point at itself.")
-    term = terms.setdefault(entry.cell, Term(entry, tokens(last)[0]))
+    number = float(last) if isinstance(last, Token) and last.type == "NUMBER" else None
+    if (op, number) == ("~", 0) and not modifiers:
+        modifiers = [("value", (0.0,))]
+    elif (op, number) not in (("~", 1), ("=~", 0)):
+        _name(last)
+    assert isinstance(last, Token)
+    return last, modifiers
+
+
+def _add_term(terms: dict[tuple[str, ...], Term], entry: Entry, place: Token, modifiers: Modifiers) -> Entry:
+    """Add an entry, or give more modifiers to one that is there. Returns the entry as it was first spelled."""
+    if entry.lhs == entry.rhs and entry.op != "~~":
+        raise error_at(place, f"'{entry.lhs}' cannot point at itself.")
+    term = terms.setdefault(entry.cell, Term(entry, place))
     if term.entry.op != entry.op:
-        raise error_at(last, f"{entry.name} and {term.entry.name} are the same path. Keep one of them.")
+        raise error_at(place, f"{entry.name} and {term.entry.name} are the same path. Keep one of them.")
     for kind, values in modifiers:
-        if repr(term.modifiers.setdefault(kind, values)) != repr(values):
-            raise error_at(last, f"{entry.name} is given two different {kind}s.")
+        before = term.modifiers.setdefault(kind, values)
+        if before is not values and repr(before) != repr(values):  # NaN is not equal to itself
+            raise error_at(place, f"{entry.name} is given two different {kind}s.")
+    return term.entry
 
 
-def _modifiers(factor: Expression) -> list[tuple[str, tuple[Any, ...]]]:
+def _modifiers(factor: Expression) -> Modifiers:
     function = factor.children[0] if isinstance(factor, Tree) and factor.data == "call" else None
     if isinstance(factor, Tree) and function in ("start", "label", "equal"):
-        items = [item for argument in factor.children[1:] for item in _vector(argument)]
+        items = [item for argument in factor.children[1:] for item in vector(argument)]
         if function == "start":
             return [("start", tuple(None if item == "NA" else _constant(item) for item in items))]
         return [("label", tuple(map(_label, items)))]
-    if function is not None and function != "c" and function not in FUNCTIONS:
+    if function is not None and function not in ("c", "rep", *FUNCTIONS):
         raise error_at(factor, f"simstudy does not support the modifier {function}().")
-    items = _vector(factor)
+    items = vector(factor)
     labelled = [isinstance(item, Token) and item.type != "NUMBER" and item != "NA" for item in items]
     labels = tuple(_label(item) if is_label else None for item, is_label in zip(items, labelled, strict=True))
     if all(labelled):
@@ -198,11 +196,6 @@ def _modifiers(factor: Expression) -> list[tuple[str, tuple[Any, ...]]]:
         for item, is_label in zip(items, labelled, strict=True)
     )
     return [("value", values), ("label", labels)] if any(labelled) else [("value", values)]
-
-
-def _vector(expression: Expression) -> list[Any]:
-    is_vector = isinstance(expression, Tree) and expression.data == "call" and expression.children[0] == "c"
-    return list(expression.children[1:]) if isinstance(expression, Tree) and is_vector else [expression]
 
 
 def _label(item: Expression) -> str | None:

@@ -61,9 +61,9 @@ for (name in names(cases)) {
   table <- parTable(fit)
   table$standardized <- standardizedSolution(fit, se = FALSE, remove.eq = FALSE)$est.std
   table$group <- c("", lavInspect(fit, "group.label"), "")[table$group + 1]
-  # The moments of fixed predictors are no parameters.
+  # The moments of fixed predictors are no parameters, and neither is the loading that lavaan adds for `f =~ 0`.
   predictors <- if (lavInspect(fit, "options")$fixed.x) lavNames(fit, "ov.x")
-  table <- table[table$op != "==" & !table$lhs %in% predictors, ]
+  table <- table[table$op != "==" & !table$lhs %in% predictors & !(table$op == "=~" & table$lhs == table$rhs), ]
   estimates <- rbind(estimates, with(table, data.frame(
     model = name, parameter = ifelse(op == ":=", lhs, paste0(lhs, op, rhs)), group, free = free > 0 | op == ":=",
     estimate = signif(est, 10), se = signif(se, 10), standardized = signif(standardized, 10)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from simstudy import InputError
+from simstudy import InputError, simulate
 from simstudy.sem.layout import conditional_moments
 from simstudy.sem.model import compile_model
 from simstudy.sem.options import Analysis
@@ -31,6 +31,10 @@ def penalized(model):
         "f =~ y1 +\n  y2 + # why\n  y3\ng =~\n y4\n + y5\n + y6",
         "\ufefff=~y1+y2+y3\r\ng = ~ y4\u00a0+\ty5 + y6\r\n",
         "f =~ y1\nf =~ y2 + y3\ng =~ 1*y4 + NA*y5 + y6",
+        "f =˜ y1 + y2 + y3\ng =∼ y4 + y5 + y6",
+        "f ＝～ y1 ＋ y2 ＋ y3； g =\u00a0\u0303 1∗y4 + NA×y5 + y6",
+        "\u200bf =\u200b~ y\u00ad1\u202f+ y2\u2060 + y3\u2028g\u3000=~ y4 + y5 + y6\u200e",
+        "f =~ 1L*`y1` + y2 + y3; g =~ rep(1, 1)*y4 + y5 + y6",
     ],
 )
 def test_spellings_of_one_model(text):
@@ -45,6 +49,58 @@ def test_spellings_of_one_model(text):
 def test_fixed_values(value, expected):
     model = compiled(f"y ~ z + {value}*x")
     assert model.values(np.ones(2))[1] == expected
+
+
+@pytest.mark.parametrize("minus", "−–—‐‑－")
+def test_a_typeset_minus_keeps_its_sign_in_models_and_populations(minus):
+    assert compiled(f"y ˜ z + {minus}3e{minus}1∗x").values(np.ones(2))[1] == -0.3
+    pasted, typed = (simulate(text, 5, 1, standardized=True) for text in (f"y ∼ {minus}.3 × x", "y ~ -.3*x"))
+    assert pasted.equals(typed)
+
+
+def test_curly_quotes_are_quotes_and_letters_are_left_alone():
+    model = compiled("f =~ µ + label(“a”)*x² + ‘a’*ﬁt")
+    assert (model.observed, [row.label for row in model.rows[:3]]) == (("µ", "x²", "ﬁt"), ["", "a", "a"])
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("a**2", 9),
+        ("aˆ2", 9),
+        ("-a**2*b", -18),
+        ("b**a**2", 512),
+        ("a**-1 ÷ b", 1 / 6),
+        ("sum(a, b, c(a, 1)) + prod(a, b)", 15),
+        ("mean(c(a, b)) + max(a, b) - min(a, b)", 3.5),
+        ("pnorm(qnorm(1/a)) + plogis(0)", 5 / 6),
+        (" + ".join(["a*b - b"] * 390), 1560),
+        (f"sum({', '.join(['a'] * 5000)})", 15000),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_definitions(expression, expected):
+    model = compiled(f"y ~ a*x + b*z; d := {expression}")
+    assert model.values(np.array([3.0, 2.0, 1.0]))[-1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [  # The names are those that lavaan 0.6.14 gives these numbers in parTable().
+        ("f =~ x1 + x2 + x3 + x4", {}, {2: "f=~x2", 5: "x1~~x1", 9: "f~~f"}),
+        ("f =~ x1 + x2 + x3", {"penalize": "residual_covariances", "meanstructure": True}, {8: "x1~1", 11: "f~1"}),
+        ("x7 ~ x4 + x5; f =~ x3 + x2 + x1; x1 ~ 1", {}, {7: "x3~~x3", 10: "x7~~x7", 15: "x3~1", 17: "x7~1"}),
+        ("p =~ 0; f =~ x1 + x2 + x3; f ~ 1*p; f ~~ 0*f", {}, {3: "f=~x2", 10: "p~~p"}),
+        ("h =~ x3 + x4; x8 ~~ h; x2 ~~ x9", {}, {7: "x2~~x2", 8: "x8~~x8"}),
+        ("f =~ x4 + x5 + x6; f ~ x1 + x9", {"group": "g"}, {2: "f=~x5@a", 20: "f=~x5@b", 23: "f~x9@b"}),
+    ],
+)
+def test_parameters_have_the_numbers_that_lavaan_gives_them(text, options, expected):
+    definitions = "".join(f"; d{number} := .p{number}." for number in expected)
+    model = compiled(text + definitions, ("a", "b") if "group" in options else ("",), **options)
+    theta = np.random.default_rng(0).normal(size=len(model.coordinates))
+    value = dict(zip((p.key for p in model.parameters), model.values(theta), strict=True))
+    assert {number: value[f"d{number}"] for number in expected} == {n: value[key] for n, key in expected.items()}
 
 
 @pytest.mark.parametrize("terms", ["start(2)*a*x2", "start(2)*x2 + a*x2", 'label("a")*2?x2'])
@@ -74,6 +130,12 @@ def test_equal_ties_to_a_named_parameter():
     assert list(model.values(np.arange(5.0, 10.0))[:3]) == [1, 5, 5]
 
 
+def test_equal_names_a_later_group_as_lavaan_does():
+    model = compiled('f =~ y1 + equal(c("f=~y3.g2", ""))*y2 + y3', ("a", "b"), group="g")
+    value = dict(zip((p.key for p in model.parameters), model.values(np.arange(2.0, 19.0)), strict=True))
+    assert value["f=~y2@a"] == value["f=~y3@b"] != value["f=~y3@a"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -99,6 +161,14 @@ def test_equal_ties_to_a_named_parameter():
         ("f =~ y1 + y2\ny1 ~ f", "same path"),
         ("y ~ y", "itself"),
         ("y ~ x\ny ~~ -1*y", "below zero"),
+        ("y ~ x + z + x × z", "'x' is a variable.*interaction"),
+        ("y ~ a*x\na ≥ 0", "inequality"),
+        ("y ~ x; .p1. == .p4.", "no .p4.: lavaan numbers this model up to .p3."),
+        ("y ~ x; .p1. == .p3.", ".p3. is x~~x, which is not a parameter"),
+        ("y ~ a*x; d := .p1.", "has the label 'a'"),
+        ("y ~ x + .p1.*z", "cannot be a label"),
+        ("y ~ a*x + b*z; d := mean(a, b)", r"Write mean\(c\(a, b\)\)"),
+        ("y ~ a*x; d := log(a, 2)", "takes one value"),
         ("# nothing", "no equations"),
         ("y ~ " + " + ".join(f"x{i}" for i in range(1200)), "limit is 1,000"),
     ],
@@ -118,6 +188,9 @@ def test_too_many_parameters_are_refused():
     ("selector", "expected"),
     [
         ("f =~ y2", ["f=~y2"]),
+        ("f =˜\u00a0y2\u200b", ["f=~y2"]),
+        ("y∗ ∼∼ y∗", ["y1~~y4"]),
+        ("\u200bcross_loadings\u00a0", ["f=~y4", "f=~y5", "g=~y1", "g=~y2", "g=~y3"]),
         ("f~*", ["f~x1", "f~x2"]),
         ("regressions", ["f~x1", "f~x2"]),
         ("b", ["f~x2"]),
@@ -132,6 +205,11 @@ def test_too_many_parameters_are_refused():
 def test_selectors(selector, expected):
     text = "f =~ y1 + y2 + y3; g =~ y4 + y5; f ~ x1 + b*x2; y1 ~~ y4"
     assert penalized(compiled(text, penalize=selector, meanstructure=True)) == expected
+
+
+def test_a_selector_keeps_the_dash_in_a_groups_name():
+    model = compiled("y ~ x", ("18–25", "18-25"), group="g", penalize="y∼x@18–25")
+    assert penalized(model) == ["y~x@18–25"]
 
 
 def test_residual_covariances_are_added_for_every_pair():
