@@ -2,18 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from simstudy.analysis.output import Output
 from simstudy.analysis.results import Results
 from simstudy.analysis.rounding import ABSENT, decimals, rounded
 from simstudy.analysis.tables import Table, View, build_table
 from simstudy.methods.display import printable
-from simstudy.sem.validation import InputError
 
 ROWS_ON_A_PAGE = 40
 _LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
@@ -31,6 +29,10 @@ _LATEX = {sign: f"\\{sign}" for sign in "#$%&_{}"} | {
     "−": r"\ensuremath{-}",
     "≤": r"\ensuremath{\leq}",
     "≥": r"\ensuremath{\geq}",
+    "≈": r"\ensuremath{\approx}",
+    "≠": r"\ensuremath{\neq}",
+    "∞": r"\ensuremath{\infty}",
+    "√": r"\ensuremath{\surd}",
 }
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 
@@ -38,23 +40,12 @@ _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 def write_tables(results: Results, folder: str | Path, view: View | None = None) -> list[Path]:
     """Write the readable table as Markdown and LaTeX, and the tidy one, of which it is a part, as CSV."""
     view = view or View()
-    table, tidy = build_table(results, view), view.tidy(results, view.measures, view.targets)
     stem = "summary" if view.versus is None else "differences"
-    with writing_to(folder) as place:
-        paths = [place / f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")]
-        write_csv(round_to_error(tidy), paths[0])
-        paths[1].write_text(to_markdown(table), encoding="utf-8")
-        paths[2].write_text(to_latex(table), encoding="utf-8")
-    return paths
-
-
-@contextmanager
-def writing_to(folder: str | Path) -> Iterator[Path]:
-    try:
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        yield Path(folder)
-    except OSError as error:
-        raise InputError(f"Cannot write to '{error.filename or folder}': {error.strerror}. Choose another.") from None
+    names = [f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")]
+    output = Output(folder, names, study=results.folder)
+    table, tidy = build_table(results, view), view.tidy(results, view.measures, view.targets)
+    texts = to_csv(round_to_error(tidy)), to_markdown(table), to_latex(table)
+    return list(map(output.write, names, texts, strict=True))
 
 
 def round_to_error(tidy: pd.DataFrame) -> pd.DataFrame:
@@ -65,11 +56,16 @@ def round_to_error(tidy: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """For a script that names the very file to replace. The commands write through `Output`."""
+    path.write_bytes(to_csv(frame).encode())
+
+
+def to_csv(frame: pd.DataFrame) -> str:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe. Numbers stay numbers."""
     safe = frame.copy()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         safe[name] = frame[name].map({text: _inert(text) for text in frame[name].unique()})
-    safe.rename(columns=_inert).to_csv(path, index=False)
+    return safe.rename(columns=_inert).to_csv(index=False)
 
 
 def to_markdown(table: Table) -> str:

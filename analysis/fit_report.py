@@ -5,9 +5,9 @@ from pathlib import Path
 
 from simstudy.analysis import check_plots, posterior_plots
 from simstudy.analysis.diagram import plot_diagram
-from simstudy.analysis.export import writing_to
 from simstudy.analysis.fit_plots import plot_estimates, plot_path
-from simstudy.analysis.page import Page
+from simstudy.analysis.output import Output
+from simstudy.analysis.page import Page, page_files
 from simstudy.analysis.style import method_styles
 from simstudy.methods.base import Fit
 from simstudy.methods.display import comparison_html, summary_html
@@ -45,25 +45,32 @@ _CASES = {
 }
 
 
+def report_files(methods: int) -> list[str]:
+    """The files, some as globs, that a report of this many methods may have. It needs no fit to tell."""
+    by_group = ("diagram", "residual-correlations", "scores", *_CASES)
+    figures = ["path", *_POSTERIOR, "traces", *by_group, *(f"group[0-9]*-{name}" for name in by_group)]
+    numbered = [f"{number}-{name}" for number in range(1, methods + 1) for name in figures]
+    return page_files(["estimates", *numbered] if methods > 1 else numbered)
+
+
 def write_fit_report(fits: Mapping[str, Fit], folder: str | Path) -> Path:
     """Write report.html and figures/ for fits of one data set, each under its label."""
     if not fits:
         raise InputError("A report needs at least one fit.")
     styles = method_styles(fits)
     checked = [label for label, fit in fits.items() if fit.status == "ok"][:CASE_CHECKS]
-    with writing_to(folder) as place:
-        page = Page(f"Fitted model: {listing(fits, 4)}", place)
-        page.add("section", "Model")
-        for text in dict.fromkeys(map(_model_text, fits.values())):
-            page.add("code", text, title="Syntax", open=True)
-        if len(fits) > 1:
-            page.add("section", "Side by side")
-            page.add("markup", comparison_html(fits), title="Estimates", open=True)
-            page.figure("estimates", "Estimates, with each method's intervals where it has any.", plot_estimates, fits)
-        for number, (label, fit) in enumerate(fits.items(), start=1):
-            page.add("section", label)
-            _method(page, fit, str(number), styles[label]["color"], label in checked, len(fits) == 1)
-        return page.write()
+    page = Page(f"Fitted model: {listing(fits, 4)}", Output(folder, report_files(len(fits))))
+    page.add("section", "Model")
+    for text in dict.fromkeys(map(_model_text, fits.values())):
+        page.add("code", text, title="Syntax", open=True)
+    if len(fits) > 1:
+        page.add("section", "Side by side")
+        page.add("markup", comparison_html(fits), title="Estimates", open=True)
+        page.figure("estimates", "Estimates, with each method's intervals where it has any.", plot_estimates, fits)
+    for number, (label, fit) in enumerate(fits.items(), start=1):
+        page.add("section", label)
+        _method(page, fit, str(number), styles[label]["color"], label in checked, len(fits) == 1)
+    return page.write()
 
 
 def _model_text(fit: Fit) -> str:

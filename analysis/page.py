@@ -1,7 +1,7 @@
 """A self-contained HTML page that is filled from top to bottom, with its figures saved beside it."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,20 @@ from matplotlib.figure import Figure
 
 from simstudy.analysis import style
 from simstudy.analysis.errors import NotAvailable
+from simstudy.analysis.output import Output
+
+
+def page_files(figures: Iterable[str]) -> list[str]:
+    """The files of a page that may have figures with these names."""
+    return ["report.html", *(f"figures/{name}.{suffix}" for name in figures for suffix in ("png", "pdf"))]
 
 
 class Page:
     """The template escapes every block but `markup`."""
 
-    def __init__(self, title: str, folder: Path) -> None:
-        self.title, self.folder = title, folder
+    def __init__(self, title: str, output: Output) -> None:
+        self.title, self.output = title, output
         self.blocks: list[dict[str, Any]] = []
-        (folder / "figures").mkdir(exist_ok=True)
 
     def add(self, kind: str, content: Any, **details: Any) -> None:
         """`kind` is section, heading, text, warnings, code, grid, table or markup."""
@@ -32,7 +37,9 @@ class Page:
             if self.blocks[-1]["content"] != (words := f"No figure: {reason}"):
                 self.add("absent", words)
             return
-        image = style.save(figure, self.folder / "figures" / name).read_bytes()
+        image, pdf = style.render(figure)
+        self.output.write(f"figures/{name}.png", image)
+        self.output.write(f"figures/{name}.pdf", pdf)
         width = round(100 * figure.get_figwidth())
         self.add("figure", base64.b64encode(image).decode(), name=name, caption=caption, width=width)
 
@@ -41,7 +48,6 @@ class Page:
         environment = jinja2.Environment(
             loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
-        path = self.folder / "report.html"
         html = environment.get_template("page.html").render(title=self.title, blocks=self.blocks)
-        path.write_text(html, encoding="utf-8")
-        return path
+        self.output.remove_stale("figures/*")
+        return self.output.write("report.html", html)

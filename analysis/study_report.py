@@ -9,9 +9,9 @@ import numpy as np
 import yaml
 
 from simstudy.analysis.caveats import caveats, failures
-from simstudy.analysis.export import writing_to
 from simstudy.analysis.measures import DEFINITIONS
-from simstudy.analysis.page import Page
+from simstudy.analysis.output import Output
+from simstudy.analysis.page import Page, page_files
 from simstudy.analysis.parameter_plots import condition_cells, plot_selection, plot_zip
 from simstudy.analysis.plots import plot_measure, plot_nested_loop, plot_roc
 from simstudy.analysis.results import Results
@@ -30,6 +30,15 @@ TABLES = {
 PLOTTED = ("directed_bias", "rmse", "coverage", "tpr", "fpr", "mcc", "discrepancy")
 OPEN_ROWS = 80  # a longer table, but for the main one, starts folded
 HEAT_MAPS = 4
+MAX_CAUSES = 50  # for each status
+_FIGURES = (
+    *PLOTTED,
+    "rmse-differences",
+    "nested-loop",
+    "roc",
+    f"selection-[1-{HEAT_MAPS}]",
+    *(f"zip-[1-{HEAT_MAPS}]-{kind}" for kind in ("nonzero", "zero", "unpenalized")),
+)
 
 
 def write_report(
@@ -42,26 +51,26 @@ def write_report(
     admissible: bool = False,
 ) -> Path:
     """Write report.html and figures/. Tables show every rule, and figures the first."""
+    output = Output(folder, page_files(_FIGURES), study=results.folder)
     view = View(rules=rules, common=common, admissible=admissible)
     views = {title: dataclasses.replace(view, measures=measures) for title, measures in TABLES.items()}
     if versus := versus or (results.methods[0] if len(results.methods) > 1 else None):
         views[f"Paired differences from {versus}"] = dataclasses.replace(view, versus=versus)
     rows = {title: shown.rows(results) for title, shown in views.items()}  # refuses bad options before any writing
-    with writing_to(folder) as place:
-        page = Page(f"Simulation study: {results.name}", place)
-        _design(page, results)
-        _failures(page, results, admissible)
-        page.add("section", "Tables")
-        for title, shown in views.items():
-            if len(rows[title]):
-                table = build_table(results, shown, rows[title], with_caveats=False)
-                short = sum(map(len, table.sections.values())) <= OPEN_ROWS
-                page.add("table", table, title=title, open=short or shown == view)
-        rule, fits = next(iter(chosen(rules, ())), None), {"common": common, "admissible": admissible}
-        _across_conditions(page, results, rule, versus, fits)
-        _within_conditions(page, results, rule, fits)
-        _record(page, results)
-        return page.write()
+    page = Page(f"Simulation study: {results.name}", output)
+    _design(page, results)
+    _failures(page, results, admissible)
+    page.add("section", "Tables")
+    for title, shown in views.items():
+        if len(rows[title]):
+            table = build_table(results, shown, rows[title], with_caveats=False)
+            short = sum(map(len, table.sections.values())) <= OPEN_ROWS
+            page.add("table", table, title=title, open=short or shown == view)
+    rule, fits = next(iter(chosen(rules, ())), None), {"common": common, "admissible": admissible}
+    _across_conditions(page, results, rule, versus, fits)
+    _within_conditions(page, results, rule, fits)
+    _record(page, results)
+    return page.write()
 
 
 def _design(page: Page, results: Results) -> None:
@@ -110,11 +119,11 @@ def _method_row(results: Results, label: str) -> list[str]:
 
 
 def _failures(page: Page, results: Results, admissible: bool) -> None:
-    page.add("section", "Failures")
-    page.add("warnings", caveats(results, admissible))
+    page.add("section", "Failures and messages")
+    page.add("warnings", caveats(results, admissible, MAX_CAUSES))
     if len(failed := failures(results)):
         page.add("text", "A failed fit is left out of the measures, and its sample is not redrawn.")
-        rows = [list(map(level_text, row)) for row in failed.fillna({"most frequent message": ""}).to_numpy()]
+        rows = [list(map(level_text, row)) for row in failed.to_numpy()]
         page.add("grid", rows, header=list(failed.columns))
     else:
         page.add("text", "Every stored fit converged.")

@@ -1,9 +1,9 @@
-"""What all figures share: the methods' colours, panels, legends and saving. Nothing here is global state."""
+"""What all figures share: the methods' colours, panels, legends and file formats. Nothing here is global state."""
 
+import io
 import math
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -125,10 +125,11 @@ def legend(figure: Figure, styles: dict[str, dict[str, Any]], shown: Sequence[st
     figure.set_figheight(figure.get_figheight() + 0.2 * rows)
 
 
-def save(figure: Figure, stem: Path) -> Path:
-    """Write PNG and PDF, and give the path of the PNG. Publishers refuse Matplotlib's default Type 3 fonts."""
-    figure.savefig(stem.with_suffix(".png"), dpi=150)
+def render(figure: Figure) -> tuple[bytes, bytes]:
+    """The figure as PNG and as PDF. Publishers refuse Matplotlib's default Type 3 fonts."""
+    png, pdf = io.BytesIO(), io.BytesIO()
+    figure.savefig(png, format="png", dpi=150)
     figure.set_layout_engine("none")  # keep the layout that was just solved
     with matplotlib.rc_context({"pdf.fonttype": 42}):
-        figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
-    return stem.with_suffix(".png")
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()

@@ -12,8 +12,9 @@ lazy import yaml
 
 from simstudy.cli.common import Plugins
 from simstudy.sem.validation import InputError
-lazy from simstudy.analysis.export import write_csv
-lazy from simstudy.analysis.fit_report import write_fit_report
+lazy from simstudy.analysis.export import to_csv
+lazy from simstudy.analysis.fit_report import report_files, write_fit_report
+lazy from simstudy.analysis.output import Output
 lazy from simstudy.api import as_population, fit_each
 lazy from simstudy.data.files import read_text
 lazy from simstudy.data.reading import DataWarning
@@ -21,6 +22,8 @@ lazy from simstudy.methods.base import Fit
 lazy from simstudy.methods.display import comparison_text, printable, summary_text
 lazy from simstudy.study.loader import parse_settings
 lazy from simstudy.study.plugins import load_plugins
+
+_TABLES = ("estimates.csv", "fits.csv", "population.yaml")
 
 
 def fit(
@@ -40,7 +43,9 @@ def fit(
             "and methods' settings (se=robust, or lasso.criterion=aic for one method).",
         ),
     ] = None,
-    method: Annotated[list[str] | None, typer.Option(help="By default ml. Repeat it to compare methods.")] = None,
+    method: Annotated[
+        list[str] | None, typer.Option(help="A method or a preset, by default ml. Repeat it to compare several.")
+    ] = None,
     penalize: Annotated[
         list[str] | None, typer.Option(metavar="SELECTOR", help="Such as cross_loadings or 'f~x*'. Repeatable.")
     ] = None,
@@ -54,15 +59,16 @@ def fit(
         raise InputError("Give either --penalize or penalize=..., not both.")
     options = {"penalize": penalize or ()} | options
     model = read_text(model_file)
-    if out is not None and out.exists() and not out.is_dir():
-        raise InputError(f"--out needs a folder, and {out} is a file.")
+    methods = list(dict.fromkeys(method or ["ml"]))
+    inputs = [model_file, data_file, *(plugin or ())]
+    output = None if out is None else Output(out, [*_TABLES, *report_files(len(methods))], inputs)
     with warnings.catch_warnings():
         warnings.simplefilter("always", DataWarning)
         warnings.showwarning = _show_warning
-        fits = fit_each(model, data_file, method or ["ml"], options)
+        fits = fit_each(model, data_file, methods, options)
     print(comparison_text(fits) if len(fits) > 1 else summary_text(*fits.values()))
-    if out is not None:
-        _write(fits, out)
+    if output is not None:
+        _write(fits, output)
     if any(fitted.status != "ok" for fitted in fits.values()):
         raise typer.Exit(1)
 
@@ -71,25 +77,21 @@ def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
     print("Warning:", printable(str(message)), file=sys.stderr)
 
 
-def _write(fits: Mapping[str, Fit], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    population = folder / "population.yaml"
-    if (folder / "fits.csv").exists():
-        population.unlink(missing_ok=True)  # an earlier fit's must not pass for this one's
+def _write(fits: Mapping[str, Fit], output: Output) -> None:
     estimates = pd.concat({name: fitted.estimates for name, fitted in fits.items()}, names=["method"])
-    write_csv(estimates.reset_index("method"), folder / "estimates.csv")
+    output.write("estimates.csv", to_csv(estimates.reset_index("method")))
     outcomes = [
         {"method": name, "status": fitted.status, "admissible": fitted.admissible, "message": fitted.message}
         | dict(fitted.measures)
         for name, fitted in fits.items()
     ]
-    write_csv(pd.DataFrame(outcomes), folder / "fits.csv")
-    written = ["estimates.csv", "fits.csv"]
+    output.write("fits.csv", to_csv(pd.DataFrame(outcomes)))
     first = next(iter(fits.values()))
     if first.status == "ok" and first.admissible and first.theta is not None:
         block = as_population(first)
         model = "".join(f"    {line}\n" for line in block.pop("model").splitlines())
         rest = "".join(f"  {key}: {yaml.safe_dump(value, default_flow_style=True)}" for key, value in block.items())
-        population.write_text(f"population:\n  model: |\n{model}{rest}", encoding="utf-8")
-        written.append(population.name)
-    print(f"\nWrote {', '.join(written)} and {write_fit_report(fits, folder).name} in {folder}")
+        output.write("population.yaml", f"population:\n  model: |\n{model}{rest}")
+    output.remove_stale(*_TABLES)
+    report = write_fit_report(fits, output.folder)
+    print(f"\nWrote {', '.join(output.written)} and {report.name} in {output.folder}")

@@ -9,10 +9,13 @@ lazy import pandas as pd
 
 from simstudy.cli.common import Plugins, say
 from simstudy.cli.report import Folder
-lazy from simstudy.analysis.export import write_csv
+lazy from simstudy.analysis.export import to_csv
+lazy from simstudy.analysis.output import Output
 lazy from simstudy.methods.base import Fit
 lazy from simstudy.study.loader import parse_settings
 lazy from simstudy.study.replay import Replay
+
+_TABLES = ("estimates.csv", "path.csv", "draws.csv")
 
 
 def replay(
@@ -29,21 +32,19 @@ def replay(
     # One option may hold several factors, as `status` prints them: n=100, cross=0.2
     words = [word.strip() for text in condition or () for word in re.split(r",\s*(?=\w+=)", text)]
     again = Replay.find(folder, parse_settings(words), replication, method, plugin or ())
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-        write_csv(again.data(), out / "sample.csv")  # first, in case the method raises
+    output = None if out is None else Output(out, ["sample.csv", *_TABLES])
+    if output:
+        output.write("sample.csv", to_csv(again.data()))  # first, in case the method raises
+        output.remove_stale(*_TABLES)
     fit = again.fit()
     print(fit)
     say(f"\n{_comparison(fit, again.stored())}")
-    if out:
+    if output:
         draws = None if fit.draws is None else fit.draws.to_series().unstack("parameter", sort=False).reset_index()
-        written = ["sample.csv"]
-        for name, table in {"estimates.csv": fit.estimates, "path.csv": fit.path, "draws.csv": draws}.items():
-            (out / name).unlink(missing_ok=True)  # an earlier replay's must not pass for this one's
+        for name, table in zip(_TABLES, (fit.estimates, fit.path, draws), strict=True):
             if table is not None:
-                write_csv(table, out / name)
-                written.append(name)
-        say(f"Wrote {', '.join(written)} in {out}")
+                output.write(name, to_csv(table))
+        say(f"Wrote {', '.join(output.written)} in {out}")
 
 
 def _comparison(fit: Fit, stored: pd.DataFrame | None) -> str:

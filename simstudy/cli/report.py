@@ -1,5 +1,7 @@
 """`simstudy summarize` and `simstudy report`: tables and figures from stored results."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +9,7 @@ import typer
 
 lazy from simstudy.analysis.console import table_text
 lazy from simstudy.analysis.export import write_tables
+lazy from simstudy.analysis.output import EARLIER
 lazy from simstudy.analysis.study_report import write_report
 lazy from simstudy.analysis.tables import View, build_table
 lazy from simstudy.study.reading import load
@@ -38,8 +41,9 @@ def summarize(
     results = load(folder)
     view = View(measures=measure, targets=target, rules=rule, versus=versus, common=common, admissible=admissible)
     print(table_text(build_table(results, view)))
-    paths = write_tables(results, out or folder, view)
-    print(f"\nWrote {', '.join(path.name for path in paths)} in {out or folder}")
+    with _naming_what_is_kept(folder):
+        paths = write_tables(results, out or folder, view)
+        print(f"\nWrote {', '.join(path.name for path in paths)} in {out or folder}")
 
 
 def report(
@@ -53,5 +57,15 @@ def report(
     out: Out = None,
 ) -> None:
     """Write a study's report as one HTML file, and its figures as PDF and PNG."""
-    path = write_report(load(folder), out or folder, rules=rule, versus=versus, common=common, admissible=admissible)
-    print(f"Wrote {path}, with its figures in {path.parent / 'figures'}")
+    results = load(folder)
+    with _naming_what_is_kept(folder):
+        path = write_report(results, out or folder, rules=rule, versus=versus, common=common, admissible=admissible)
+        print(f"Wrote {path}, with its figures in {path.parent / 'figures'}")
+
+
+@contextmanager
+def _naming_what_is_kept(folder: Path) -> Iterator[None]:
+    before = set(folder.glob(f"{EARLIER}/**"))
+    yield
+    if set(folder.glob(f"{EARLIER}/**")) - before:
+        print(f"The files that were there are now in {folder / EARLIER}, in case you had edited them.")

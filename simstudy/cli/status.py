@@ -1,20 +1,22 @@
 """`simstudy status`."""
 
 import time
+from collections.abc import Mapping
+from typing import Any
 
 lazy import pandas as pd
 
 from simstudy.cli.common import print_table, say
 from simstudy.cli.report import Folder
 from simstudy.sem.validation import listing
+lazy from simstudy.analysis.causes import count_causes
+lazy from simstudy.analysis.caveats import MAX_CAUSES
 lazy from simstudy.methods.display import number
 lazy from simstudy.study.chunks import STATUSES
 lazy from simstudy.study.meaning import describe
 lazy from simstudy.study.progress import duration
 lazy from simstudy.study.reading import Reader
 lazy from simstudy.study.store import Store
-
-_MAX_CAUSES = 15
 
 
 def status(folder: Folder) -> None:
@@ -24,7 +26,7 @@ def status(folder: Folder) -> None:
     total = stored + reader.missing
     say(f"{reader.plan.manifests[0]['name']}: {stored:,} of {total:,} fits are stored ({100 * stored // total}%).\n")
     _print_methods(reader.fits, cells)
-    _print_failures(reader.fits)
+    _print_failures(reader.fits, reader.plan.design())
     say("\n".join(["", *reader.notes(), _time_left(reader, cells) if reader.missing else "The study is complete."]))
 
 
@@ -45,20 +47,19 @@ def _print_methods(fits: pd.DataFrame, cells: pd.DataFrame) -> None:
     print_table(rows)
 
 
-def _print_failures(fits: pd.DataFrame) -> None:
-    """Messages that differ only in their numbers are one cause."""
+def _print_failures(fits: pd.DataFrame, design: Mapping[str, Any]) -> None:
     failed = fits[fits["status"] != "ok"]
-    if failed.empty:
-        return
-    cause = failed["message"].astype(str).str.replace(r"\b\d[\d.,e+-]*", "#", regex=True)
-    groups = sorted((group for _, group in failed.groupby(["method", "status", cause], observed=True)), key=len)[::-1]
-    say("\nFailures by cause, each with an example for `simstudy replay`:")
-    for group in groups[:_MAX_CAUSES]:
-        first = group.head(1).to_dict("records")[0]
-        place = describe({name: first[name] for name in fits.columns[: fits.columns.get_loc("method")]})
-        say(f"  {len(group):,} × {first['method']}, {first['status']} ({place}): {' '.join(first['message'].split())}")
-    if rest := groups[_MAX_CAUSES:]:
-        say(f"  {sum(map(len, rest)):,} more, with {len(rest):,} other causes")
+    failed = failed.assign(message=failed["message"].astype(str).replace("", "There is no message."))
+    keys = failed.columns[: list(failed.columns).index("method")]
+    if by_status := count_causes(failed, design, MAX_CAUSES):
+        say("\nFailures by cause, each with an example for `simstudy replay`:")
+    for name, causes in by_status.items():
+        for cause in causes.frequent:
+            for method, count, first, text in cause.methods.itertuples(index=False):
+                place = describe(failed.iloc[[first]][keys].to_dict("records")[0])
+                say(f"  {count:,} × {method}, {name} ({place}): {text}")
+        if causes.others:
+            say(f"  {name} has {causes.others:,} rarer causes")
 
 
 def _time_left(reader: Reader, cells: pd.DataFrame) -> str:

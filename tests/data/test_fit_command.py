@@ -1,6 +1,8 @@
 """simstudy.fit and `simstudy fit`."""
 
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,8 +10,10 @@ import pytest
 import yaml
 
 import simstudy
+from simstudy.api import fit_each
 from simstudy.cli.main import main
 from simstudy.data.registry import build_population
+from simstudy.methods.registry import make_method
 
 MODEL = "x1 ~ x2 + x3"
 
@@ -35,6 +39,8 @@ def command(tmp_path, hs, monkeypatch, capsys):
         ({"stdlv": True}, "Did you mean 'std_lv'"),
         ({"method": "lasso", "penalize": "regressions", "lamdas": [0.1]}, "Did you mean 'lambdas'"),
         ({"method": "laso"}, "Did you mean 'lasso'"),
+        ({"method": "small_varience"}, "Did you mean 'small_variance'"),
+        ({"method": "small_variance", "varience": 1}, "Did you mean 'variance'"),
         ({"method": "lasso"}, "penalize"),
         ({"group": "shool"}, "Did you mean 'school'"),
         ({"seed": -1}, "'seed'"),
@@ -77,7 +83,72 @@ def test_a_fit_that_is_not_ok_fails_the_command(command, hs):
 
 
 def test_warnings_and_errors_are_plain_lines(command, hs):
+    hs.assign(x2=hs["x2"].mask(hs.index == 4)).to_csv("blank.csv")
+    code, _, errors = command("model.lav", "blank.csv", "fixed_x=true")
+    assert code == 0 and errors.startswith("Warning: 1 of 301 cases were left out")
     hs.assign(x2=hs["x2"].mask(hs.index == 4, -999)).to_csv("coded.csv")
     code, _, errors = command("model.lav", "coded.csv")
-    assert code == 0 and errors.startswith("Warning: Column 'x2' holds -999")
+    assert code == 2 and errors.startswith("Error: ") and "-999" in errors
     assert command("model.lav", "absent.csv") == (2, "", "Error: Cannot read absent.csv: No such file or directory.\n")
+
+
+@pytest.mark.parametrize(
+    "name", ["population.yaml", "estimates.csv", "fits.csv", "report.html", "figures/1-qq.pdf", "figures"]
+)
+def test_a_file_of_the_users_stops_the_command_before_the_fit(command, name):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text("mine")
+    before = set(Path().rglob("*"))
+    code, out, errors = command("model.lav", "data.csv", "--out", ".")
+    assert (code, out, name in errors) == (2, "", True)
+    assert Path(name).read_text() == "mine" and set(Path().rglob("*")) == before
+
+
+def test_a_second_fit_replaces_only_what_the_first_left_unchanged(command, hs):
+    Path("figures").mkdir()
+    Path("figures/mine.png").write_text("mine")
+    assert command("model.lav", "data.csv", "--out", ".")[0] == 0
+    assert "an input of this command" in command("model.lav", "estimates.csv", "--out", ".")[2]
+    population = Path("population.yaml").read_text()
+    Path("population.yaml").write_text(population + "  skewness: 1\n")
+    assert "population.yaml (changed since" in command("model.lav", "data.csv", "--out", ".")[2]
+    Path("population.yaml").write_text(population)
+    hs.head(3).to_csv("few.csv")
+    assert command("model.lav", "few.csv", "--out", ".")[0] == 1
+    assert pd.read_csv("fits.csv")["status"].tolist() == ["unidentified"]
+    assert not Path("population.yaml").exists()
+    assert [path.name for path in Path("figures").iterdir()] == ["mine.png"]
+
+
+@pytest.fixture
+def unsampled(monkeypatch):
+    """The ridge prior gives up at once, so that its settings can be checked without sampling."""
+    cls = type(make_method("bayes_ridge", {}))
+    monkeypatch.setattr(cls, "fit", lambda self, sample, _: simstudy.Fit.failed(self, sample, "error", repr(self)))
+
+
+@pytest.mark.usefixtures("unsampled")
+def test_a_preset_is_its_method_with_settings_that_can_be_overridden(hs, command):
+    preset = simstudy.fit(MODEL, hs, "small_variance", "regressions")
+    assert (preset.method.name, preset.method.variance) == ("bayes_ridge", 0.01)
+    assert simstudy.fit(MODEL, hs, "small_variance", "regressions", variance=0.04).method.variance == 0.04
+    options = {"penalize": "regressions", "draws": 300, "bayes_ridge": {"variance": 2}}
+    both = fit_each(MODEL, hs, ["small_variance", "bayes_ridge"], options)
+    assert [(fit.method.variance, fit.method.draws) for fit in both.values()] == [(0.01, 300), (2, 300)]
+    words = ("model.lav", "data.csv", "--penalize", "regressions", "--method", "small_variance")
+    assert "variance=0.01" in command(*words)[1]
+    assert "variance=0.09" in command(*words, "small_variance.variance=0.09")[1]
+
+
+def test_a_plugin_cannot_take_a_presets_name():
+    with pytest.raises(simstudy.InputError, match="is taken"):
+        simstudy.register("small_variance")(type("Mine", (simstudy.Method,), {"__module__": "mine"}))
+
+
+def test_a_lasso_fit_loads_neither_numpyro_nor_hydra():
+    script = (
+        "import sys, simstudy;"
+        f"simstudy.fit({MODEL!r}, simstudy.holzinger_swineford(), 'lasso', 'regressions');"
+        "assert not {'numpyro', 'hydra'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -147,6 +147,24 @@ def test_replay_asks_for_one_condition_and_the_same_plugin(cli, reference):
     assert "at most 0." in cli(*replay, "--condition", "slope=.5", *PLUGIN)[1]
 
 
+def test_replay_replaces_only_its_own_files(cli, reference):
+    replay = ("replay", reference.folder, "--method", "ols", "--condition", "n=30,slope=.5", "--out", ".", *PLUGIN)
+    Path("draws.csv").write_text("mine")
+    code, text = cli(*replay, "--replication", 1)
+    assert (code, "draws.csv" in text, [path.name for path in Path().iterdir()]) == (2, True, ["draws.csv"])
+    Path("draws.csv").unlink()
+    samples = [(cli(*replay, "--replication", number)[0], Path("sample.csv").read_text()) for number in (1, 2)]
+    assert samples[0][0] == samples[1][0] == 0 and samples[0][1] != samples[1][1]
+
+
+def test_summarize_says_where_it_kept_tables_that_had_no_record(cli, reference):
+    shutil.copytree(reference.folder, "a")
+    assert "earlier" not in cli("summarize", "a")[1]
+    Path("a/.simstudy-files.json").unlink()
+    code, text = cli("summarize", "a")
+    assert (code, f"now in {Path('a/earlier')}" in text) == (0, True)
+
+
 def test_an_installed_package_adds_methods_through_an_entry_point(monkeypatch, tmp_path):
     info = tmp_path / "site" / "extras-1.0.dist-info"
     info.mkdir(parents=True)
