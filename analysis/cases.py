@@ -41,24 +41,23 @@ def predictions(fit: Fit) -> pd.DataFrame:
 
 def residual_correlations(fit: Fit) -> dict[str, pd.DataFrame]:
     """For each group, the sample's correlations minus the fitted ones. With missing cells, the sample's are by ML."""
-    sample, p = fit.sample, len(fit.model.observed)
-    pi, sigma = conditional_moments(fit.model.layout, _estimate(fit))
+    sample, moments = fit.sample, _present(fit.moments)
     unrestricted = saturated(sample)
     _, observed = joint_moments(sample, unrestricted.pi, unrestricted.sigma)
-    _, fitted = joint_moments(sample, pi[:, :p], sigma[:, :p, :p])
+    _, fitted = joint_moments(sample, *moments)
     names, gaps = list(fit.model.columns), correlation(observed) - correlation(fitted)
     return {group: pd.DataFrame(gap, names, names) for group, gap in zip(fit.model.groups, gaps, strict=True)}
 
 
-def _estimate(fit: Fit) -> np.ndarray:
-    if fit.theta is None:
+def _present[T](estimate: T | None) -> T:
+    if estimate is None:
         raise NotAvailable("The fit has no estimate of the model's parameters.")
-    return fit.theta
+    return estimate
 
 
 def _case_table(fit: Fit, names: tuple[str, ...], start: int, predicted: bool) -> pd.DataFrame:
     """The moments of variables `start` onward of v, or of Av + Bx, given each case's observed values."""
-    sample, model, thetas = fit.sample, fit.model, _estimate(fit)[None]
+    sample, model, thetas = fit.sample, fit.model, _present(fit.theta)[None]
     if not sample.has_cases:
         raise NotAvailable("Scores and predictions need the cases, and a covariance matrix does not hold them.")
     if (draws := getattr(fit, "theta_draws", None)) is not None:

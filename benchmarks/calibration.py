@@ -54,8 +54,8 @@ CASES = {
     "balasso": ("balasso", {}, _balasso),
     "horseshoe": ("horseshoe", {}, lambda r, s: r.normal(0, _half_cauchy(r, s) * _half_cauchy(r, (s[0], 1)))),
     "horseshoe_plus": ("horseshoe_plus", {}, _horseshoe_plus),
-    "regularized_horseshoe": ("regularized_horseshoe", {"expected_nonzero": 1, "relative": False}, _regularized),
-    "spike_slab": ("spike_slab", {"relative": False}, _spike_slab),
+    "regularized_horseshoe": ("regularized_horseshoe", {"expected_nonzero": 1}, _regularized),
+    "spike_slab": ("spike_slab", {}, _spike_slab),
 }
 
 
@@ -73,10 +73,10 @@ def simulate(label, rng):
 
 
 def fit(label, data, seed, **changes):
+    """On the raw scale: a prior that follows the sample's units is none from which a sample could be drawn."""
     method, settings, _ = CASES[label]
-    return simstudy.fit(
-        MODEL, data, method=method, penalize=WEIGHTS, seed=seed, **{"priors": PRIORS} | settings | changes
-    )
+    settings = {"priors": PRIORS, "relative": False} | settings | changes
+    return simstudy.fit(MODEL, data, method=method, penalize=WEIGHTS, seed=seed, **settings)
 
 
 def calibrate(label, replications, **changes):

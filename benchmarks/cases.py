@@ -41,6 +41,8 @@ class Workload:
         return self.data.filter(regex="^x").to_numpy()
 
     def fit(self, method: str, **settings: object) -> simstudy.Fit:
+        """On the raw scale, as the peers are."""
+        settings = settings if method == "ml" else {"relative": False} | settings
         return simstudy.fit(self.model, self.data, method=method, penalize=[self.penalize], **settings)
 
 

@@ -53,8 +53,8 @@ def run_study(workload: Workload, replications: int, cores: set[int]) -> tuple[P
         "analysis": {"model": workload.model, "penalize": [workload.penalize]},
         "methods": {
             "ml": {"analysis": {"penalize": []}} if workload.family == "cfa" else {},
-            "lasso": {"lambdas": workload.lambdas},
-            "horseshoe": {"priors": workload.priors},
+            "lasso": {"lambdas": workload.lambdas, "relative": False},
+            "horseshoe": {"priors": workload.priors, "relative": False},
         },
     }
     with tempfile.TemporaryDirectory() as folder:

@@ -20,9 +20,15 @@ scores, n = (tests - tests.mean()) / tests.std(), len(tests)
 loadings = [f"f=~{name}" for name in tests]
 
 
+def as_published(model, data, method, penalize, **settings):
+    """The paper's penalties and priors act on the raw scale."""
+    scale = {} if method == "ml" else {"relative": False}
+    return simstudy.fit(model, data, method, penalize, seed=1, **scale, **settings)
+
+
 def one_factor(method, penalize, **settings):
     model = "f =~ x1 + x2 + x3 + x4 + x5 + x6"
-    return simstudy.fit(model, scores, method, penalize, seed=1, std_lv=True, meanstructure=True, **settings)
+    return as_published(model, scores, method, penalize, std_lv=True, meanstructure=True, **settings)
 
 
 COLUMNS = {  # the paper's λ is half of ours
@@ -91,7 +97,7 @@ lines += ["{}~{}*{}".format(name.rpartition("~")[0], value, name.rpartition("~")
           table["ml printed"].items()]  # fmt: skip
 simulated = simstudy.simulate(fixed + "\n".join(lines), n=500, seed=2018)
 model = fixed + f"s =~ y2 + y3 + y4 + y5 + y6\ni + s ~ 1 + {' + '.join(COVARIATES)}\ni ~~ s\n{waves} ~ 0*1"
-fits = {method: simstudy.fit(model, simulated, method, "regressions", seed=1) for method in PRINTED}
+fits = {method: as_published(model, simulated, method, "regressions") for method in PRINTED}
 for method, fit in fits.items():
     table[f"{method} on simulated data"] = fit.estimates.set_index("parameter")["estimate"].round(2)
 table["ml se on simulated data"] = fits["ml"].estimates.set_index("parameter")["se"].round(3)

@@ -1,7 +1,8 @@
 """The contract between a method and everything that runs it or reads its result."""
 
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar, Literal
@@ -9,15 +10,19 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 lazy import pandas as pd
 
+from simstudy.sem.layout import Moments, observed_moments
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.selectors import Parameter
+from simstudy.sem.symmetry import Symmetry
 from simstudy.sem.validation import InputError
 lazy from simstudy.methods.display import summary_html, summary_text
 lazy from simstudy.sem.indices import fit_measures
 
 Status = Literal["ok", "not_converged", "unidentified", "error"]
 HDI_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+# When a parameter is negated, each of these columns comes from the one beside it.
+_MIRRORED = {"lower": "upper", "upper": "lower"} | {name: name for name in ("estimate", "standardized", "p_positive")}
 
 
 class Method(ABC):
@@ -34,6 +39,10 @@ class Method(ABC):
     def check(self, model: Model) -> None:  # noqa: B027
         """Raise InputError if the settings cannot work with this model. Runs before any fit."""
 
+    def inactive_settings(self) -> dict[str, str]:
+        """The settings that have no effect beside the others, each with what it needs."""
+        return {}
+
     def require_penalized(self, model: Model) -> None:
         if not model.penalized.any():
             raise InputError(f"{self.name} has nothing to shrink. Say what to penalize, such as 'regressions'.")
@@ -41,6 +50,23 @@ class Method(ABC):
     @abstractmethod
     def fit(self, sample: Sample, seed: int) -> Fit:
         """Fit `sample.model`. A numerical failure is a status of the result, and not an exception."""
+
+
+def refuse_inactive_settings(methods: Iterable[Method]) -> None:
+    """Refuse a setting that was changed from its default, if none of the methods that share it would use it."""
+    needs: dict[str, str] = {}
+    used: set[str] = set()
+    for method in methods:
+        inactive = method.inactive_settings()
+        for setting in dataclasses.fields(method):  # type: ignore[arg-type]
+            if getattr(method, setting.name) == setting.default:
+                continue
+            if setting.name in inactive:
+                needs[setting.name] = f"{method.name} would ignore '{setting.name}'. It needs {inactive[setting.name]}."
+            else:
+                used.add(setting.name)
+    for name in sorted(needs.keys() - used):
+        raise InputError(needs[name])
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -65,6 +91,7 @@ class Fit:
     admissible: bool = True
     theta: np.ndarray | None = None  # the estimate as a point of `model`, where the method has one
     diagnostics: dict[str, float] = field(default_factory=dict)
+    symmetry: Symmetry | None = None  # what `rearrange` has done to the factors, which the path follows
 
     @staticmethod
     def failed(method: Method, sample: Sample, status: Status, message: str) -> Fit:
@@ -84,6 +111,32 @@ class Fit:
     def note(self, sentence: str) -> None:
         self.message = f"{self.message} {sentence}".strip()
 
+    def on_model_rows(self, values: np.ndarray) -> np.ndarray:
+        """A column in the order of the model's linear map, with NaN for the rows that the method does not report."""
+        if self.parameters is self.model.parameters:
+            return values[: len(self.model.map.parameters)]
+        by_key = dict(zip((p.key for p in self.parameters), values, strict=True))
+        return np.array([by_key.get(p.key, np.nan) for p in self.model.map.parameters])
+
+    def rearrange(self, symmetry: Symmetry) -> None:
+        """Change the order and signs of the factors. The fitted moments stay as they are."""
+        model, before = self.model, self.columns
+        source, signs = symmetry.on_parameters(model, self.parameters)
+        moved = {name: np.append(column, np.nan)[source] for name, column in before.items()}
+        mirrored = {name: 0.0 - moved.get(other, np.nan) for name, other in _MIRRORED.items()}
+        mirrored["p_positive"] += 1
+        self.columns = {name: np.where(signs < 0, mirrored.get(name, v), v) for name, v in moved.items()}
+        # A `:=` parameter that is more than negated is computed again. Only its method knows its new uncertainty.
+        lost = [(position, p) for position, p in enumerate(self.parameters) if source[position] < 0]
+        for name in {"estimate", "standardized"} & before.keys() if lost else ():
+            values = model.with_definitions(self.on_model_rows(self.columns[name]))
+            for position, parameter in lost:
+                self.columns[name][position] = values[[p.key for p in model.parameters].index(parameter.key)]
+        self.theta = None if self.theta is None else symmetry.on_theta(model, self.theta)
+        self.symmetry = symmetry if self.symmetry is None else self.symmetry.then(symmetry)
+        for name in ("estimates", "path", "draws", "convergence"):
+            vars(self).pop(name, None)
+
     def __repr__(self) -> str:
         return summary_text(self)
 
@@ -100,13 +153,18 @@ class Fit:
         numbers = dict.fromkeys(("estimate", "se", "lower", "upper"), np.full(len(self.parameters), np.nan))
         return pd.DataFrame(before | numbers | self.columns | after)
 
+    @property
+    def moments(self) -> Moments | None:
+        """The fitted moments, by which the fit to the sample and to the population is measured."""
+        return None if self.theta is None else observed_moments(self.model.layout, self.theta)
+
     @cached_property
     def measures(self) -> Mapping[str, float]:
-        """Fit measures under lavaan's names, at `theta`, together with the diagnostics."""
+        """Fit measures under lavaan's names, at `moments`, together with the diagnostics."""
         found: dict[str, float] = {"ntotal": self.sample.n, "dropped": self.sample.dropped}
-        if self.theta is not None and "logl" in self.diagnostics:
+        if "logl" in self.diagnostics and (moments := self.moments):
             logl, npar = self.diagnostics["logl"], self.diagnostics["npar"]
-            found |= fit_measures(self.sample, self.theta, logl, npar, self.diagnostics.get("chisq.scaling.factor"))
+            found |= fit_measures(self.sample, moments, logl, npar, self.diagnostics.get("chisq.scaling.factor"))
         return found | self.diagnostics
 
     @property
@@ -122,6 +180,8 @@ class Fit:
     def trajectories(self, head: Mapping[str, Any], values: np.ndarray) -> pd.DataFrame:
         """The columns of `head`, and then one for each free parameter."""
         free = [p.free for p in self.parameters]
+        if self.symmetry is not None:
+            values = self.model.with_definitions(self.symmetry.on_rows(values))
         # A `:=` parameter may be called lambda or bic.
         names = [f"{p.key}:=" if p.key in head else p.key for p in self.parameters if p.free]
         return pd.concat([pd.DataFrame(head), pd.DataFrame(values[:, free], columns=names)], axis=1)

@@ -10,7 +10,7 @@ from simstudy.data.fitted import population_block
 from simstudy.data.population import GROUP_COLUMN
 from simstudy.data.reading import Reading
 from simstudy.data.samples import prepare
-from simstudy.methods.base import Fit
+from simstudy.methods.base import Fit, refuse_inactive_settings
 from simstudy.methods.registry import make_method, method_class
 from simstudy.sem.options import Analysis
 from simstudy.sem.typography import as_typed
@@ -50,6 +50,7 @@ def fit_each(model: str, data: Any, methods: Sequence[str], options: Mapping[str
     for name, keys in fields.items():
         check_keys(own := options.get(name, {}), keys, name)
         chosen[name] = make_method(name, pick(keys) | dict(own))
+    refuse_inactive_settings(chosen.values())
     seed = build(_Chance, {"seed": options.get("seed", 0)}).seed
     analysis = build(Analysis, {"model": model, **pick(_MODEL_OPTIONS)})
     sample = prepare(analysis, data, build(Reading, pick(_READING_OPTIONS)))

@@ -11,15 +11,15 @@ population:
   weights: [0.5, 0.25]
   nonzero: ${conditions.nonzero}
   correlation: 0.2
-methods:
+methods:   # results/comparison is on the raw scale, but for the regularized horseshoe
   ml: {}
-  ridge: {}
-  ridge_aic: {use: ridge, criterion: aic}
-  lasso: {}
-  adaptive_lasso: {}
-  mcp: {}
-  small_variance: {}
-  balasso: {}
-  horseshoe: {}
-  horseshoe_plus: {}
+  ridge: {relative: false}
+  ridge_aic: {use: ridge, criterion: aic, relative: false}
+  lasso: {relative: false}
+  adaptive_lasso: {relative: false}
+  mcp: {relative: false}
+  small_variance: {relative: false}
+  balasso: {relative: false}
+  horseshoe: {relative: false}
+  horseshoe_plus: {relative: false}
   regularized_horseshoe: {}

@@ -7,9 +7,9 @@ population:
   use: growth
   predictors: 10
   weights: [1, 0.2]
-methods:
+methods:   # as published, the penalties act on the raw scale
   ml: {}
-  lasso: {}
-  adaptive_lasso: {}
-  scad: {}
-  mcp: {}
+  lasso: {relative: false}
+  adaptive_lasso: {relative: false}
+  scad: {relative: false}
+  mcp: {relative: false}

@@ -22,6 +22,7 @@ analysis:
   penalize: [cross_loadings]
 methods:
   small_variance:
+    relative: false   # as published, the variances are on the raw scale
     variance: [0.001, 0.01, 0.1]
     priors:
       loadings: normal(0, 5)

@@ -1,8 +1,9 @@
 """Keeps every draw of the RAM matrix S positive definite.
 
 Each connected block of S is built one column of its Cholesky factor at a time. A free covariance is sampled as a
-partial correlation, tanh(u), which can take any value. A covariance that is fixed, tied or penalized is given, and
-a draw in which it does not fit has no density.
+partial correlation, tanh(u), which can take any value. A covariance that is tied, shrunk or under a prior of its own
+is sampled as it is, and the variances rise to make room for it. Only a variance that is fixed, tied or bounded cannot
+rise, and a draw in which the covariances do not fit beside it has no density.
 """
 
 from typing import Any, NamedTuple
@@ -18,11 +19,11 @@ from simstudy.sem.linalg import invert, take
 class Block(NamedTuple):
     group: int
     entries: np.ndarray  # the layout's entry in each cell, or -1
-    sampled: np.ndarray  # below the diagonal, the coordinate of θ that is sampled as a correlation, or -1
+    sampled: np.ndarray  # in the lower triangle, each cell's coordinate of θ if it is among those asked for, or -1
 
 
 def find_blocks(layout: Layout, sampled: tuple[int, ...]) -> list[Block]:
-    """The blocks of two or more variables in each group. `sampled` lists the coordinates that are correlations."""
+    """The blocks of two or more variables in each group. `sampled` lists the coordinates to look for."""
     places, blocks = layout.places.s, []
     _, labels = connected_components(places >= 0)
     for group in range(layout.groups):
@@ -31,7 +32,7 @@ def find_blocks(layout: Layout, sampled: tuple[int, ...]) -> list[Block]:
         coordinate[entry] = np.array(sampled, dtype=int)[which]
         for label in np.flatnonzero(np.bincount(labels) > 1):
             entries = places[np.ix_(labels == label, labels == label)]
-            blocks.append(Block(group, entries, np.where(np.tri(len(entries), k=-1), coordinate[entries], -1)))
+            blocks.append(Block(group, entries, np.where(np.tri(len(entries)), coordinate[entries], -1)))
     return blocks
 
 
@@ -58,18 +59,56 @@ def fill_block(covariance: Array, free: np.ndarray, u: Array, shape: Array) -> t
     return correlation * units, terms.sum()
 
 
+def lift_block(
+    covariance: Array, free: np.ndarray, u: Array, shape: Array, lifted: np.ndarray
+) -> tuple[Array, Array, Array]:
+    """Complete a block whose diagonal holds d_i where it is `lifted`. That variance becomes d_i + Σ_{k<i} L_ik².
+
+    L is the Cholesky factor, so the block is positive definite whatever its covariances are, and the Jacobian from d
+    to the variances is 1. A `free` covariance is u √(d_i d_j). Returns the block with d still on its diagonal, each
+    log(variance / d), and the log density of u under LKJ(shape).
+    """
+    size = len(free)
+    own = (covariance * np.eye(size)).sum(axis=1)
+    if free.any():
+        covariance += jnp.where(free | free.T, (u + u.T) * jnp.sqrt(jnp.outer(own, own)), 0.0)
+
+    def add_column(explained: Array, column: Any) -> tuple[Array, Array]:
+        here, below, is_lifted, diagonal, given = column
+        shared = (explained * here).sum(axis=1)
+        least = (shared * here).sum()
+        values = jnp.where(below, given - shared, 0.0)
+        return explained + jnp.outer(values, values / jnp.where(is_lifted, diagonal, diagonal - least)), least
+
+    columns = (np.eye(size, dtype=bool), np.tri(size, k=-1, dtype=bool).T, lifted, own, covariance)
+    least = jax.lax.scan(add_column, jnp.zeros((size, size)), columns, unroll=size <= 4)[1]
+    growth = jnp.where(lifted, jnp.log1p(least / own), 0.0)
+    # Each term of log|R| is the log of the share of a variance that the earlier variables leave unexplained.
+    log_determinant = (jnp.log(jnp.where(lifted, 1.0, 1 - least / own)) - growth).sum()
+    return covariance, growth, (shape - 1) * log_determinant - (free | free.T).sum(axis=1) @ growth / 2
+
+
 def fill_covariances(
-    layout: Layout, sampled: tuple[int, ...], theta: Array, u: Array, shapes: Array
-) -> tuple[Array, Array]:
-    """θ with its `sampled` coordinates set from u, and their log density. `shapes` has each one's LKJ shape."""
-    entries, density = layout.entries(theta), jnp.array(0.0)
+    layout: Layout, sampled: tuple[int, ...], lifted: tuple[int, ...], theta: Array, u: Array, shapes: Array
+) -> tuple[Array, Array, Array]:
+    """θ with its `sampled` coordinates set from u and its `lifted` variances raised, by the factor exp(growth).
+
+    Returns θ, the growth of each coordinate, and the log density of u. `shapes` has the LKJ shape of each u.
+    """
+    entries, density, growth = layout.entries(theta), jnp.array(0.0), jnp.zeros_like(theta)
     position = np.full(layout.size + 1, -1)
     position[list(sampled)] = np.arange(len(sampled))
-    for block in find_blocks(layout, sampled):
-        free, index = block.sampled >= 0, position[block.sampled]
+    for block, raised in zip(find_blocks(layout, sampled), find_blocks(layout, lifted), strict=True):
+        free, index, variances = block.sampled >= 0, position[block.sampled], np.diag(raised.sampled)
         shape = shapes[index.max()] if free.any() else 1.0
-        filled, term = fill_block(take(entries[block.group], block.entries), free, take(u, index), shape)
-        cell = np.full(layout.size, -1)
+        given, cell = take(entries[block.group], block.entries), np.full(layout.size, -1)
         cell[block.sampled[free]] = np.flatnonzero(free)
+        if (variances >= 0).any():
+            filled, grown, term = lift_block(given, free, take(u, index), shape, variances >= 0)
+            place = np.full(layout.size, -1)
+            place[variances[variances >= 0]] = np.flatnonzero(variances >= 0)
+            growth += take(grown, place)
+        else:
+            filled, term = fill_block(given, free, take(u, index), shape)
         theta, density = theta + take(filled.ravel(), cell), density + term
-    return theta, density
+    return theta * jnp.exp(growth), growth, density

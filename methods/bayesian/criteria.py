@@ -7,7 +7,8 @@ import numpy as np
 from scipy import special
 lazy from arviz_stats.base import array_stats
 
-from simstudy.sem.densities import case_log_likelihoods, deviances, observed_moments
+from simstudy.sem.densities import case_log_likelihoods, deviance_at, deviances
+from simstudy.sem.layout import Moments, observed_moments
 from simstudy.sem.sample import Sample
 from simstudy.sem.saturated import fit_saturated, saturated
 from simstudy.sem.statistics import summarize
@@ -16,13 +17,18 @@ _DRAWS = 2000  # at most this many, evenly spaced
 _REPLICATIONS = 500
 
 
-def compute_criteria(sample: Sample, draws: np.ndarray, wanted: Sequence[str], seed: int) -> dict[str, float]:
-    """`draws` has a row for each draw of θ. DIC, WAIC and LOO are on the deviance scale, −2 log L."""
+def compute_criteria(
+    sample: Sample, draws: np.ndarray, mean: Moments, wanted: Sequence[str], seed: int
+) -> dict[str, float]:
+    """`draws` has a row for each draw of θ, and `mean` is the mean of their moments, at which DIC is taken.
+
+    DIC, WAIC and LOO are on the deviance scale, −2 log L.
+    """
     found: dict[str, float] = {}
     thinned = _thin(draws, _DRAWS)
     if "dic" in wanted:
-        points = np.vstack([draws.mean(axis=0), thinned])
-        at_mean, *each = -2 * sample.log_likelihood(deviances(sample.model.layout, points, sample.statistics))
+        at_mean = -2 * sample.log_likelihood(deviance_at(mean, sample.statistics))
+        each = -2 * sample.log_likelihood(deviances(sample.model.layout, thinned, sample.statistics))
         found |= {"dic": 2 * np.mean(each) - at_mean, "p_dic": np.mean(each) - at_mean}
     if "waic" in wanted or "loo" in wanted:
         pointwise = case_log_likelihoods(sample, thinned)

@@ -10,6 +10,7 @@ from numpyro.distributions import biject_to
 
 from simstudy.sem.backend import jax, jnp
 from simstudy.sem.layout import Array
+from simstudy.sem.validation import InputError
 
 
 class Evaluation(NamedTuple):
@@ -27,6 +28,8 @@ def evaluate(function: Callable[[], Any], flat: Array | None) -> Evaluation:
         nonlocal used
         if site["type"] != "sample" or site["is_observed"]:
             return None
+        if site["fn"].support.is_discrete:
+            raise InputError(f"NUTS needs continuous sites, and '{site['name']}' is discrete. Sum it out of the model.")
         transform = biject_to(site["fn"].support)
         shape = transform.inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"]))
         size = math.prod(shape)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.methods.bayesian.factor_scales import Carriers, FactorScales
 from simstudy.methods.bayesian.priors import Structure, Values, constrain
 from simstudy.sem.backend import compiled, jax, jnp
 from simstudy.sem.layout import Array
@@ -29,6 +30,8 @@ class Coordinates(NamedTuple):
     centre: Array  # u = centre + slopes @ θ + root @ w
     slopes: Array
     root: Array
+    mode: Array  # of u
+    factors: FactorScales
 
 
 class Pilot(NamedTuple):
@@ -61,7 +64,14 @@ class _Search(NamedTuple):
 
 @compiled(static=1)
 def run_pilot(
-    structure: Structure, values: Values, statistics: Statistics, n: Array, start: Array, units: Array, bounds: Array
+    structure: Structure,
+    values: Values,
+    carriers: Carriers,
+    statistics: Statistics,
+    n: Array,
+    start: Array,
+    units: Array,
+    bounds: Array,
 ) -> Pilot:
     """`units` are those of the shrunk coordinates, and `bounds` the least and the greatest d for each."""
     layout, k = structure.layout, structure.unshrunk
@@ -127,12 +137,16 @@ def run_pilot(
         lambda state: (state.rounds < _ROUNDS) & (state.steps < _STEPS), one_step, state
     )
 
-    root = jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(mode.curvature[:k, :k]), jnp.eye(k), lower=True).T
-    slopes = -root @ (root.T @ mode.curvature[:k, k:])
+    (u, shrunk), curvature = jnp.split(mode.point, [k]), mode.curvature
+    factors = FactorScales.at(carriers, u, 1 / jnp.diag(curvature)[:k])
+    if len(carriers.pick):
+        tangent = factors.tangent(mode.point)
+        curvature = tangent.T @ curvature @ tangent
+        marginal = jnp.diag(_inverse(curvature + jnp.diag(ridge(variances))))[k:]
+    root = jax.scipy.linalg.solve_triangular(jnp.linalg.cholesky(curvature[:k, :k]), jnp.eye(k), lower=True).T
+    slopes = -root @ (root.T @ curvature[:k, k:])
     precision = jnp.maximum(1 / marginal - 1 / variances, 1e-3 / units**2)
-    coordinates = Coordinates(
-        precision, mode.point[k:] / marginal, mode.point[:k] - slopes @ mode.point[k:], slopes, root
-    )
+    coordinates = Coordinates(precision, shrunk / marginal, u - slopes @ shrunk, slopes, root, u, factors)
     return Pilot(coordinates, mode.theta, mode.hessian, mode.value)
 
 

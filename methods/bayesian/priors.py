@@ -47,6 +47,7 @@ class Structure(NamedTuple):
     runs: tuple[Run, ...]
     correlations: tuple[int, ...]
     shrunk: tuple[int, ...]
+    lifted: tuple[int, ...]  # the variances that make room for their covariances
 
     @property
     def unshrunk(self) -> int:
@@ -69,6 +70,7 @@ class Assignment(NamedTuple):
     stated: np.ndarray  # whether the user gave the prior
     lean: np.ndarray
     flips: list[Flip]  # the sign changes that leave the prior as it is
+    lifted: tuple[int, ...]
 
 
 @lru_cache(maxsize=64)
@@ -102,7 +104,23 @@ def assign(model: Model, priors: tuple[tuple[str, str], ...], shrunk: tuple[int,
     size = range(len(model.coordinates))
     lean = np.array([chosen[j].lean if j in chosen else 0.0 for j in size])
     flips = model.flips_keeping(np.flatnonzero(lean).tolist())
-    return Assignment(runs, correlations, np.array([j in chosen for j in size]), lean, flips)
+    return Assignment(
+        runs, correlations, np.array([j in chosen for j in size]), lean, flips, _lifted(model, runs, correlations)
+    )
+
+
+def _lifted(model: Model, runs: dict[tuple[Prior, bool], list[int]], correlations: dict[int, float]) -> tuple[int, ...]:
+    """In each block with a covariance that varies as it is, the variances that are not tied and have no upper bound."""
+    layout, alone = model.layout, np.count_nonzero(model.map.basis, axis=0) == 1
+    variances = [j for (prior, _), where in runs.items() if prior.on and prior.family != "uniform" for j in where]
+    blocks = find_blocks(layout, tuple(j for j in variances if alone[j]))
+    found: list[int] = []
+    for block in blocks:
+        below = block.entries[np.tril_indices(len(block.entries), -1)]
+        used = layout.basis[block.group, below[(below >= 0) & (below < layout.varying)]].any(axis=0)
+        if set(np.flatnonzero(used)) - set(correlations):
+            found += [j for j in np.diag(block.sampled).tolist() if j >= 0]
+    return tuple(found)
 
 
 def _check(prior: Prior, name: str, is_variance: bool, is_correlation: bool) -> None:
@@ -118,7 +136,7 @@ def _check(prior: Prior, name: str, is_variance: bool, is_correlation: bool) -> 
 
 def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> tuple[Structure, Values, np.ndarray]:
     """The priors for one sample, and start values for u followed by the shrunk coordinates."""
-    model, (theta, units) = sample.model, start_values(sample)
+    model, (theta, units, _) = sample.model, start_values(sample)
     for flip in model.flips:
         if (np.sign(assignment.lean) * theta / units) @ (flip.signs - 1) > 0:
             theta = theta * flip.signs
@@ -138,26 +156,35 @@ def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> 
         arguments.append(np.array(prior.arguments))
         scales.append(scale)
         starts.append(np.log(start / scale) if run.support == "positive" else start / scale)
-    structure = Structure(model.layout, sample.complete, tuple(runs), tuple(assignment.correlations), shrunk)
+    structure = Structure(
+        model.layout, sample.complete, tuple(runs), tuple(assignment.correlations), shrunk, assignment.lifted
+    )
     values = Values(tuple(arguments), tuple(scales), np.array(list(assignment.correlations.values())))
     return structure, values, np.concatenate([*starts, np.zeros(len(values.shapes)), theta[list(shrunk)]])
 
 
 def constrain(structure: Structure, values: Values, u: Array, shrunk: Array) -> tuple[Array, Array]:
     """θ, and the log prior density of u with its Jacobian."""
-    parts, density, first = [], jnp.array(0.0), 0
+    parts, sampled, first = [], [], 0
     for run, arguments, units in zip(structure.runs, values.arguments, values.units, strict=True):
         x, jacobian = _onto_support(run.support, u[first : first + len(run.coordinates)], arguments)
-        distribution = FAMILIES[run.family].distribution(*arguments, validate_args=False)
-        density += (distribution.log_prob(x) + jacobian).sum()
+        sampled.append((x, jacobian))
         parts.append((x * units) ** POWERS.get(run.on, 1))
         first += len(run.coordinates)
     order = np.full(structure.layout.size, -1)
     known = [j for run in structure.runs for j in run.coordinates] + list(structure.shrunk)
     order[known] = np.arange(len(known))
     theta = take(jnp.concatenate([*parts, shrunk]), order)
-    theta, term = fill_covariances(structure.layout, structure.correlations, theta, u[first:], values.shapes)
-    return theta, density + term + _derived_variances(structure.layout, theta)
+    theta, growth, density = fill_covariances(
+        structure.layout, structure.correlations, structure.lifted, theta, u[first:], values.shapes
+    )
+    for run, arguments, (x, jacobian) in zip(structure.runs, values.arguments, sampled, strict=True):
+        if set(run.coordinates) & set(structure.lifted):
+            # The prior is on x = (variance / unit)^(1/power), which grows with the variance.
+            grown = take(growth, np.array(run.coordinates))
+            x, jacobian = x * jnp.exp(grown / POWERS[run.on]), jacobian + (1 / POWERS[run.on] - 1) * grown
+        density += (FAMILIES[run.family].distribution(*arguments, validate_args=False).log_prob(x) + jacobian).sum()
+    return theta, density + _derived_variances(structure.layout, theta)
 
 
 def _onto_support(support: str, u: Array, arguments: Array) -> tuple[Array, Any]:

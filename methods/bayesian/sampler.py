@@ -17,7 +17,8 @@ from simstudy.sem.validation import OpenShare, schema
 
 MAX_RHAT = 1.01
 MIN_ESS = 400
-MAX_DIVERGENT = 0.001
+MAX_DIVERGENT = 0.01
+_TOLERATED = 0.001  # the share of divergent draws beyond which smaller steps are tried
 _SLOWDOWNS = 3
 _BLOCK = 500  # the draws that one compiled call can record
 
@@ -68,7 +69,12 @@ class Run(NamedTuple):
     gradients: int
 
     @property
-    def converged(self) -> bool:
+    def has_diverged(self) -> bool:
+        """Whether so many draws diverged that a part of the posterior may be missing, whatever R-hat says."""
+        return self.divergences > MAX_DIVERGENT * self.draws["diverging"].size
+
+    @property
+    def has_mixed(self) -> bool:
         found = self.diagnostics
         return bool((found.rhat <= MAX_RHAT).all() and (np.minimum(found.ess_bulk, found.ess_tail) >= MIN_ESS).all())
 
@@ -84,8 +90,9 @@ def run_nuts(
     """Warm up, and then double the draws until R-hat and ESS pass or `max_draws` is reached.
 
     `watch` turns draws into the values to diagnose, with shape (parameter, chain, draw). When over 0.1% of the
-    draws diverge, they are thrown away and the step size is halved, up to three times. Chains start around the
-    origin, and every second one near the position `elsewhere`, if there is one.
+    draws diverge, they are thrown away and the step size is halved, up to three times. If over 1% still diverge, more
+    draws would not help. Chains start around the origin, and every second one near the position `elsewhere`,
+    if there is one.
     """
     rng, axes = np.random.default_rng(seed), _parallel_axes()
     (size,) = _origin.eval_shape(target, data).shape
@@ -114,13 +121,13 @@ def run_nuts(
             blocks.append(block)
             kept += block["diverging"].shape[1]
         draws = {name: np.concatenate([block[name] for block in blocks], axis=1) for name in blocks[0]}
-        if draws["diverging"].mean() > MAX_DIVERGENT and slowdowns < _SLOWDOWNS:
+        if draws["diverging"].mean() > _TOLERATED and slowdowns < _SLOWDOWNS:
             chains = chains._replace(step_size=chains.step_size / 2)
             blocks, kept, wanted, slowdowns = [], 0, settings.draws, slowdowns + 1
             continue
         values = watch(draws)
         result = Run(draws, values, diagnose(values), int(draws["diverging"].sum()), gradients)
-        if result.converged or kept >= settings.max_draws:
+        if result.has_mixed or result.has_diverged or kept >= settings.max_draws:
             return result
         wanted = min(2 * kept, settings.max_draws)
 

@@ -51,6 +51,9 @@ class BayesLasso(ShrinkagePrior):
     shape: Positive = 1.0
     rate: Positive = 0.05
 
+    def inactive_settings(self) -> dict[str, str]:
+        return {} if self.scale is None else dict.fromkeys(("shape", "rate"), "a random scale, without 'scale'")
+
     def scales(self, count: int, n: Array) -> Array:
         b: Array = self.scale
         if b is None:
@@ -118,7 +121,6 @@ class RegularizedHorseshoe(ShrinkagePrior):
     """Piironen and Vehtari (2017). By default a fifth of the parameters are expected to be non-zero."""
 
     formula = "θ ~ N(0, c²ρ²τ² / (c² + ρ²τ²)), ρ ~ C⁺(0, 1), τ ~ C⁺(0, p₀ / ((K − p₀)√N)), c² ~ InvGamma(ν/2, νs²/2)"
-    relative: bool = True
     expected_nonzero: Positive | None = None
     slab_scale: Positive = 2.0
     slab_df: Positive = 4.0
@@ -144,7 +146,6 @@ class SpikeSlab(ShrinkagePrior):
     """
 
     formula = "θ ~ N(0, s²), log s = log spike + g log(slab/spike), g = logistic(4ℓ), ℓ ~ Logistic(logit π, 1)"
-    relative: bool = True
     spike_sd: Positive = 0.02
     slab_sd: Positive = 0.5
     probability: OpenShare | None = None  # π, which is Uniform(0, 1) unless it is given

@@ -10,27 +10,32 @@ lazy import xarray as xr
 lazy from scipy.ndimage import gaussian_filter1d
 
 from simstudy.methods.base import HDI_LEVELS, Fit
-from simstudy.methods.bayesian.diagnostics import quantiles
+from simstudy.methods.bayesian.diagnostics import Diagnostics, quantiles
 from simstudy.methods.bayesian.sampler import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Run, Sampling
+from simstudy.sem.symmetry import Symmetry
 
 
 def summarize(values: np.ndarray, settings: Sampling) -> dict[str, np.ndarray]:
     """The columns of a Fit, from draws with shape (parameter, chain, draw)."""
     ordered = np.sort(values.reshape(len(values), -1))
     tail = (1 - settings.level) / 2
-    lower, median, upper = quantiles(ordered, [tail, 0.5, 1 - tail])
+    lower, upper = quantiles(ordered, [tail, 1 - tail])
     if settings.interval == "hdi":
         lower, upper = highest_density(ordered, settings.level)
     hdi_level = np.zeros(len(values))
     for level in HDI_LEVELS:
         low, high = highest_density(ordered, level)
         hdi_level[(low > 0) | (high < 0)] = level
-    if settings.estimate == "mode":
-        estimate = np.array([_mode(row) for row in ordered])
-    else:
-        estimate = median if settings.estimate == "median" else ordered.mean(axis=1)
+    estimate = point_estimates(ordered, settings)
     columns = {"estimate": estimate, "se": ordered.std(axis=1, ddof=1), "lower": lower, "upper": upper}
     return columns | {"p_positive": (ordered > 0).mean(axis=1), "hdi_level": hdi_level}
+
+
+def point_estimates(rows: np.ndarray, settings: Sampling) -> np.ndarray:
+    """The mean, median or mode of each row of draws."""
+    if settings.estimate == "mode":
+        return np.array([_mode(row) for row in np.sort(rows)])
+    return np.median(rows, axis=1) if settings.estimate == "median" else rows.mean(axis=1)
 
 
 def highest_density(ordered: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
@@ -62,14 +67,24 @@ class SampledFit(Fit):
         rhat, bulk, tail = float(found.rhat.max()), float(found.ess_bulk.min()), float(found.ess_tail.min())
         self.diagnostics |= {"rhat": rhat, "ess_bulk": bulk, "ess_tail": tail, "draws": total}
         self.diagnostics |= {"divergences": self.run.divergences, "gradients": self.run.gradients}
-        if not self.run.converged:
+        if not self.run.has_mixed:
             self.status = "not_converged"
             self.note(
                 f"After {total:,} draws R-hat is {rhat:.3f} and the smallest ESS {min(bulk, tail):.0f}. "
                 f"They must be at most {MAX_RHAT} and at least {MIN_ESS}."
             )
-        if self.run.divergences > MAX_DIVERGENT * total:
-            self.note(f"{self.run.divergences:,} of {total:,} draws diverged, even with smaller steps.")
+        if self.run.has_diverged:
+            self.status = "not_converged"
+            self.note(
+                f"Even with smaller steps {self.run.divergences:,} of {total:,} draws diverged. "
+                f"At most {MAX_DIVERGENT:.0%} may."
+            )
+
+    def rearrange(self, symmetry: Symmetry) -> None:
+        super().rearrange(symmetry)
+        source, signs = symmetry.on_parameters(self.model, [p for p in self.parameters if p.free])
+        values = np.where(source >= 0, signs, np.nan)[:, None, None] * self.run.values[source]
+        self.run = self.run._replace(values=values, diagnostics=Diagnostics(*(d[source] for d in self.run.diagnostics)))
 
     @cached_property
     def draws(self) -> Any:

@@ -6,6 +6,7 @@ Every shrinkage prior is θ_j ~ N(0, s_j²) with random s_j. With the pilot's h_
 
 That is the usual θ_j = s_j z_j where the prior dominates, and centred on the data where they do. The other parameters
 are u = centre + slopes·θ + root·w. The sampler moves [w, z, the prior's own values], and the change is exact.
+Both θ and u are those at the pilot's scale of each factor, from which `factor_scales` carries them to the model's.
 """
 
 from typing import Any, NamedTuple
@@ -53,10 +54,18 @@ class Posterior(NamedTuple):
         informed = data.coordinates
         w, z, own = jnp.split(position, [self.structure.unshrunk, self.structure.layout.size])
         scales, density, sites, _ = latent_sites.evaluate(lambda: self._scales(data), own)
+        factors, noise = informed.factors, informed.root @ w
+        if has_scales := len(factors.loading) > 0:
+            # The factors' scales depend a little on the shrunk parameters, so s is divided by a guess that does not.
+            guess = factors.carriers.powers[len(w) :] @ factors.logs(informed.mode + noise)[0]
+            scales *= jnp.exp(-guess)
         root = 1 / jnp.sqrt(1 + informed.precision * scales**2)
         ratio = root * (root * scales * informed.pull + z)  # θ / s
         shrunk = scales * ratio
-        u = informed.centre + informed.slopes @ shrunk + informed.root @ w
+        u = informed.centre + informed.slopes @ shrunk + noise
+        if has_scales:
+            u, shrunk, growth, jacobian = factors.apply(u, shrunk)
+            ratio, density = ratio * jnp.exp(growth - guess), density + jacobian + (growth - guess).sum()
         theta, rest = constrain(self.structure, data.values, u, shrunk)
         return theta, density + rest + (log_jacobian(root) - ratio**2 / 2).sum(), sites
 

@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
-from scipy import special
 lazy import pandas as pd
 
 from simstudy.methods.base import Fit, Method
-from simstudy.methods.penalized.ml import MaximumLikelihood
+from simstudy.methods.penalized.choice import Choice, choose, extended_grid, log_subsets, stability_size
+from simstudy.methods.penalized.ml import MaximumLikelihood, WaldFit
 from simstudy.methods.penalized.path import Path, lambda_grid, solve_path
 from simstudy.methods.penalized.resampling import held_out_deviance, selection_frequencies
+from simstudy.methods.penalized.solver import Problem
 from simstudy.methods.point import (
     NO_START,
     erase,
@@ -29,6 +30,7 @@ from simstudy.sem.layout import Array
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.saturated import saturated
+from simstudy.sem.starts import start_values
 from simstudy.sem.validation import Count, InputError, NonNegative, OneOrMany, OpenShare, Share, schema
 
 
@@ -36,6 +38,7 @@ from simstudy.sem.validation import Count, InputError, NonNegative, OneOrMany, O
 class Tuning:
     """The settings of every penalty. docs/methods.md describes them."""
 
+    relative: bool = True
     lambdas: Annotated[tuple[NonNegative, ...], pydantic.Field(min_length=1, max_length=1000), OneOrMany] | None = None
     n_lambdas: Annotated[int, pydantic.Field(ge=2, le=1000)] = 40
     criterion: Literal["bic", "aic", "ebic", "cv", "cv_1se", "holdout", "stability"] = "bic"
@@ -51,13 +54,17 @@ class Tuning:
 
 
 class Penalty(Tuning, Traceable, Method):
-    """Minimizes F_ML + Σ P(|θ_j|). A new penalty defines `value`; its slope and curvature are derived from that."""
+    """Minimizes F_ML + Σ P(|θ_j| / u_j). A new penalty defines `value`, from which its derivatives follow."""
 
     shared = Tuning
 
     def value(self, size: Array, strength: Array) -> Array:
-        """P at size = |θ| ≥ 0 and strength = λ, elementwise, in `jax.numpy`."""
+        """P at size = |θ|/u ≥ 0 and strength = λ, elementwise, in `jax.numpy`."""
         raise NotImplementedError
+
+    def units(self, sample: Sample) -> np.ndarray:
+        """u, in which each coordinate is measured: its own unit, or 1 on the raw scale."""
+        return start_values(sample).units ** self.relative
 
     def weights(self, sample: Sample) -> np.ndarray:
         """Each coordinate's multiple of λ."""
@@ -77,35 +84,62 @@ class Penalty(Tuning, Traceable, Method):
         if (self.refit or self.criterion == "stability") and not self.is_sparse:
             raise InputError(f"{self.name} sets nothing to zero, so it has no selected model to refit or to stabilize.")
 
+    def inactive_settings(self) -> dict[str, str]:
+        needs = {
+            "refit=true, without which a penalty has no standard errors": (
+                self.refit or self.criterion == "stability",
+                ("se", "level"),
+            ),
+            "criterion=cv or cv_1se": (self.criterion in ("cv", "cv_1se"), ("folds",)),
+            "criterion=holdout": (self.criterion == "holdout", ("holdout",)),
+            "criterion=stability": (
+                self.criterion == "stability",
+                ("subsamples", "stability_threshold", "stability_size"),
+            ),
+            "a grid from the data, without 'lambdas'": (self.lambdas is None, ("n_lambdas",)),
+        }
+        return {name: need for need, (is_met, names) in needs.items() if not is_met for name in names}
+
     def fit(self, sample: Sample, seed: int) -> Fit:
         path = self._path(sample)
         scores = self._scores(path, seed)
-        fit = self._stable_fit(path, seed) if self.criterion == "stability" else self._chosen_fit(path, scores)
+        if self.criterion == "stability":
+            fit = self._stable_fit(path, seed)
+        else:
+            choice = choose(path, scores, self.criterion)
+            if self.lambdas is None and choice and len(wider := extended_grid(path, choice)) > len(path.lambdas):
+                path = self._path(sample, wider)
+                scores = self._scores(path, seed)
+                choice = choose(path, scores, self.criterion, is_extended=True)
+            fit = self._chosen_fit(path, choice) if choice else self._failure(path)
         fit.method = self
         return PathFit(**vars(fit), solved=path, scores=scores)
+
+    def _problem(self, sample: Sample) -> Problem:
+        units = start_values(sample).units
+        return Problem(sample.statistics, units, self.weights(sample), self.units(sample), self.traced())
 
     def _path(self, sample: Sample, lambdas: np.ndarray | None = None) -> Path:
         """Methods that differ only in how they choose λ share one path."""
         if lambdas is None and self.lambdas is not None:
             lambdas = np.unique(self.lambdas)[::-1]
         defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Tuning)}
+        defaults["relative"] = self.relative
         key = (dataclasses.replace(self, **defaults), self.n_lambdas if lambdas is None else lambdas.tobytes())
         if key not in sample.memo:
-            weights = self.weights(sample)
-            grid = lambda_grid(sample, self.traced(), weights, self.n_lambdas) if lambdas is None else lambdas
-            path = solve_path(sample, self.traced(), weights, grid)
+            problem = self._problem(sample)
+            grid = lambda_grid(sample, problem, self.n_lambdas) if lambdas is None else lambdas
+            path = solve_path(sample, problem, grid)
             if lambdas is None and sample.is_singular and (reach := path.points.converged.sum()) in range(2, len(grid)):
                 # The path has ended early, so the grid is spent on the part that exists.
-                path = solve_path(sample, self.traced(), weights, np.geomspace(grid[0], grid[reach - 1], len(grid)))
+                path = solve_path(sample, problem, np.geomspace(grid[0], grid[reach - 1], len(grid)))
             sample.memo[key] = path
         return sample.memo[key]
 
     def _scores(self, path: Path, seed: int) -> dict[str, np.ndarray]:
         sample, penalized = path.sample, path.sample.model.penalized
         scores = information_criteria(sample.log_likelihood(path.points.deviance), path.npar, sample.n)
-        # Chen and Chen's extension adds 2γ log C(K, k), for k of K candidates chosen.
-        total, chosen = penalized.sum(), path.nonzero[:, penalized].sum(axis=1)
-        subsets = -np.log(total + 1) - special.betaln(chosen + 1, total - chosen + 1)
+        subsets = log_subsets(penalized.sum(), path.nonzero[:, penalized].sum(axis=1))
         scores["ebic"] = scores["bic"] + 2 * self.ebic_gamma * subsets
         if self.criterion in ("cv", "cv_1se", "holdout"):
             share = self.holdout if self.criterion == "holdout" else None
@@ -114,18 +148,8 @@ class Penalty(Tuning, Traceable, Method):
             )
         return scores
 
-    def _chosen_fit(self, path: Path, scores: dict[str, np.ndarray]) -> Fit:
-        sample, score = path.sample, scores.get(self.criterion, scores.get("cv"))
-        assert score is not None
-        # Zeros can leave an unpenalized parameter unidentified. Passing over such a point would bias the selection.
-        undecided = (path.involved & sample.model.penalized).any(axis=1)
-        usable = np.flatnonzero(path.points.converged & ~undecided & np.isfinite(score))
-        if not len(usable):
-            return self._failure(path)
-        # Of values that differ only by the solver's tolerance, the largest λ wins.
-        best = usable[np.argmax(score[usable] <= score[usable].min() + 1e-7)]
-        if self.criterion == "cv_1se":
-            best = usable[np.argmax(score[usable] <= score[best] + scores["cv_se"][best] + 1e-7)]
+    def _chosen_fit(self, path: Path, choice: Choice) -> Fit:
+        sample, best = path.sample, choice.index
         theta, selected = path.points.theta[best], path.nonzero[best] & ~path.idle[best]
         if self.refit:
             fit = self._refit(sample, selected, theta)
@@ -134,15 +158,18 @@ class Penalty(Tuning, Traceable, Method):
             mark_unidentified(fit, path.involved[best], int(selected.sum()))
         if path.idle[best].any():
             fit.note(f"A factor has no loadings left, so these have no estimate: {erase(fit, path.idle[best])}.")
-        edge = _edge(path, usable, int(best))
-        fit.note(edge)
-        fit.diagnostics |= {"lambda": float(path.lambdas[best]), "at_edge": float(bool(edge))}
+        if choice.is_trapped:
+            fit.status = "not_converged"
+            fit.note("A far better fit keeps more factors, but at its λ the optimizer found no unique minimum.")
+        if choice.edge:
+            other = {"largest": "larger", "smallest": "smaller"}[choice.edge]
+            fit.note(f"The chosen λ is the {choice.edge} usable one of the grid: a {other} one may be better.")
+        fit.diagnostics |= {"lambda": float(path.lambdas[best]), "at_edge": float(bool(choice.edge))}
         return fit
 
     def _stable_fit(self, path: Path, seed: int) -> Fit:
-        """The default size bounds the expected number of false selections by 1: q² ≤ (2π − 1)K."""
         sample, penalized = path.sample, path.sample.model.penalized
-        size = self.stability_size or max(1, int(np.sqrt((2 * self.stability_threshold - 1) * penalized.sum())))
+        size = self.stability_size or stability_size(path, self.stability_threshold)
         frequency, used = selection_frequencies(
             sample, lambda part: self._path(part, path.lambdas), self.subsamples, size, seed
         )
@@ -171,21 +198,8 @@ class Penalty(Tuning, Traceable, Method):
         return Fit.failed(self, path.sample, "not_converged", f"There is no λ at which the optimizer converged{where}.")
 
 
-def _edge(path: Path, usable: np.ndarray, best: int) -> str:
-    """A warning if a λ outside the grid might have been chosen."""
-    if len(path.lambdas) == 1:
-        return ""
-    # When no more than 1% of each penalized parameter is left, a larger λ has nothing to change.
-    left = path.npar[best] - (path.weights == 0).sum()
-    if best == usable[0] and left > min(0.01 * (path.weights > 0).sum(), 0.99):
-        return "The chosen λ is the largest usable one of the grid: a larger one may be better."
-    if best == usable[-1] and path.lambdas[best] > 0:
-        return "The chosen λ is the smallest usable one of the grid: a smaller one may be better."
-    return ""
-
-
 @dataclass(repr=False, eq=False, kw_only=True)
-class PathFit(Fit):
+class PathFit(WaldFit):
     solved: Path
     scores: dict[str, Any]
 

@@ -1,5 +1,8 @@
 """Maximum likelihood, with standard errors."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -23,9 +26,32 @@ from simstudy.sem.information import (
 )
 from simstudy.sem.sample import Sample
 from simstudy.sem.starts import start_values
+from simstudy.sem.symmetry import Symmetry
 from simstudy.sem.validation import OpenShare
 
 _RESTARTS = 3
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class WaldFit(Fit):
+    """A fit whose standard errors, if it has any, come from Cov(θ̂)."""
+
+    method: Any
+    covariance: np.ndarray | None = None
+
+    def add_intervals(self) -> None:
+        if self.theta is not None and self.covariance is not None:
+            estimate = self.columns["estimate"]
+            se = np.where(np.isnan(estimate), np.nan, standard_errors(self.model, self.theta, self.covariance))
+            margin = special.ndtri((1 + self.method.level) / 2) * se
+            self.columns |= {"se": se, "lower": estimate - margin, "upper": estimate + margin}
+
+    def rearrange(self, symmetry: Symmetry) -> None:
+        super().rearrange(symmetry)
+        if self.covariance is not None:
+            jacobian = symmetry.on_rows(self.model.map.basis.T).T[self.model.map.owners]
+            self.covariance = jacobian @ self.covariance @ jacobian.T
+            self.add_intervals()
 
 
 @register("ml")
@@ -70,9 +96,8 @@ class MaximumLikelihood(Method):
             return fit
         kind = self.se or ("expected" if sample.complete else "observed")
         covariance, scaling = sampling_covariance(sample, theta, free, kind, hessian)
-        se = standard_errors(model, theta, covariance)
-        margin = special.ndtri((1 + self.level) / 2) * se
-        fit.columns |= {"se": se, "lower": fit.columns["estimate"] - margin, "upper": fit.columns["estimate"] + margin}
+        fit = WaldFit(**vars(fit), covariance=covariance)
+        fit.add_intervals()
         if scaling is not None:
             fit.diagnostics["chisq.scaling.factor"] = scaling
         return fit
@@ -84,7 +109,7 @@ def maximize(sample: Sample, free: np.ndarray, start: np.ndarray | None = None) 
     key = ("maximum", free.tobytes())
     if start is None and key in sample.memo:
         return sample.memo[key]
-    problem = Problem(sample.statistics, starts.units, np.where(free, 0.0, np.inf), LASSO)
+    problem = Problem(sample.statistics, starts.units, np.where(free, 0.0, np.inf), starts.units, LASSO)
 
     def run(theta: np.ndarray) -> Points:
         return Points(*(array[0] for array in solve(sample.model.layout, problem, theta, np.zeros(1))))

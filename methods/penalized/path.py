@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.solver import Points, Problem, local_shape, solve
+from simstudy.methods.point import scattered_start
 from simstudy.sem.information import expected_hessian, unidentified, without_effect
+from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
+from simstudy.sem.solution import inadmissibility
 from simstudy.sem.starts import start_values
 from simstudy.sem.validation import InputError
+
+_STEPPING_STONES = 16
 
 
 @dataclass
@@ -83,43 +87,93 @@ class Path:
         return np.select([self.involved.any(axis=1), ~self.points.converged], ["unidentified", "not_converged"], "ok")
 
 
-def solve_path(sample: Sample, penalty: Any, weights: np.ndarray, lambdas: np.ndarray) -> Path:
-    """Follow the path down from the model without penalized parameters.
+def solve_path(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Path:
+    """The solutions at falling `lambdas`. The likelihood is not convex, so each is the best of a few local minima."""
+    model = sample.model
+    if model.is_anchored(problem.weights == 0):
+        points = _downward(sample, problem, lambdas)
+        # A concave penalty is no reason to go up as well: once it is flat, that keeps every parameter of the start.
+        if not (points.converged.all() or sample.is_singular):
+            _keep_better(model, points, _upward(sample, problem, start_values(sample).theta, lambdas))
+    else:
+        # The search needs weak and strong penalties, whichever λ were asked for.
+        rising = np.union1d(lambdas, lambda_grid(sample, problem, _STEPPING_STONES))
+        points = _with_factors_revived(sample, problem, rising[::-1])
+        points = Points(*(array[::-1][np.searchsorted(rising, lambdas)] for array in points))
+    return Path(sample, lambdas, points._replace(theta=model.align(points.theta)), problem.weights)
 
-    The likelihood is not convex. When a factor can vanish, or some λ did not converge, the path is also followed up
-    from the ML side, and each λ keeps the lower objective. A concave penalty is no reason to: once it is flat, the
-    upward path would keep every parameter that it started with.
+
+def _with_factors_revived(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:
+    """A factor whose loadings are all 0 is a local minimum at every λ, and a path that has lost it never regains it.
+
+    So the path is also followed up from all the factors for as long as they stand, and down again from there. Then the
+    weakest of them is removed, and the same is done for the others.
     """
-    layout, starts = sample.model.layout, start_values(sample)
-    problem = Problem(sample.statistics, starts.units, weights, penalty)
-    null = maximize(sample, weights == 0)
-    # With more parameters than cases the objective has no minimum at small λ, so the path just ends.
-    points = solve(layout, problem, null.theta if null.converged else starts.theta, lambdas, sample.is_singular)
-    anchored = sample.model.is_anchored(weights == 0)
-    if not anchored or not (points.converged.all() or sample.is_singular):
-        upward = Points(*(array[::-1] for array in solve(layout, problem, starts.theta, lambdas[::-1])))
-        better = upward.converged & (~points.converged | (upward.objective < points.objective - 1e-9))
-        for array, other in zip(points, upward, strict=True):
-            array[better] = other[better]
-    return Path(sample, lambdas, points._replace(theta=sample.model.align(points.theta)), weights)
+    model, points = sample.model, _downward(sample, problem, lambdas)
+    starts, removable = start_values(sample), model.holders[~(model.holders @ (problem.weights == 0))]
+    # The first attempt begins halfway, since a weak penalty lets the factors rotate away from a sparse start.
+    middle = int(np.argmax(lambdas**2 <= lambdas[0] * lambdas[lambdas > 0][-1]))
+    attempts = [(theta, len(lambdas) - 1) for theta in (starts.theta, *(scattered_start(sample, s) for s in range(2)))]
+    for theta, first in [(starts.theta, middle), *attempts]:
+        for _ in removable:
+            upward = _upward(sample, problem, theta, lambdas[: first + 1])
+            _keep_better(model, Points(*(array[: first + 1] for array in points)), upward)
+            standing = ((upward.theta != 0) @ removable.T).sum(axis=1) * upward.converged
+            if standing.any():
+                first = int(standing.argmax())
+                theta = upward.theta[first]
+                below = solve(model.layout, problem, theta, lambdas[first:])
+                _keep_better(model, Points(*(array[first:] for array in points)), below)
+            sizes = removable @ (theta / starts.units) ** 2
+            theta = np.where(removable[np.argmin(np.where(sizes > 0, sizes, np.inf))], 0.0, theta)
+        if (points.converged & (model.vanished(points.theta != 0) == 0)).any():
+            break
+    return points
 
 
-def lambda_grid(sample: Sample, penalty: Any, weights: np.ndarray, count: int) -> np.ndarray:
+def _downward(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:
+    """From the model without penalized parameters. With more of them than cases, the path ends where minima do."""
+    null = maximize(sample, problem.weights == 0)
+    start = null.theta if null.converged else start_values(sample).theta
+    return solve(sample.model.layout, problem, start, lambdas, sample.is_singular)
+
+
+def _upward(sample: Sample, problem: Problem, start: np.ndarray, lambdas: np.ndarray) -> Points:
+    return Points(*(array[::-1] for array in solve(sample.model.layout, problem, start, lambdas[::-1])))
+
+
+def _keep_better(model: Model, points: Points, others: Points) -> None:
+    """A minimum wins over a run that did not converge, unless it has lost a factor and that run lies far below it."""
+    lower = others.objective < points.objective - 1e-9
+    better = np.where(others.converged == points.converged, lower, others.converged)
+    for i in np.flatnonzero(others.converged != points.converged):
+        minimum, run = (others, points) if others.converged[i] else (points, others)
+        lost = model.vanished(minimum.theta[i] != 0) > model.vanished(run.theta[i] != 0)
+        # Correlations that grow beyond 1 can stand in for loadings, and so evade any penalty.
+        better[i] ^= (
+            lost and run.objective[i] < minimum.objective[i] - 0.01 and not inadmissibility(model, run.theta[i])
+        )
+    for array, other in zip(points, others, strict=True):
+        array[better] = other[better]
+
+
+def lambda_grid(sample: Sample, problem: Problem, count: int) -> np.ndarray:
     """Values evenly spaced in log λ, from one that removes (nearly) everything to one that changes (nearly) nothing."""
-    starts, penalized = start_values(sample), (weights > 0) & np.isfinite(weights)
+    starts, weights = start_values(sample), problem.weights
+    penalized, units = (weights > 0) & np.isfinite(weights), problem.penalty_units
     null = maximize(sample, weights == 0)
     anchored = sample.model.is_anchored(weights == 0) and null.converged
     theta = null.theta if anchored else starts.theta
     hessian = expected_hessian(sample, theta)
-    information = np.maximum(np.diag(hessian), 1e-2 / starts.units**2)[penalized]
-    _, slope, curvature = map(float, local_shape(penalty, np.array(0.0), np.array(1.0)))
+    information = (np.maximum(np.diag(hessian), 1e-2 / starts.units**2) * units**2)[penalized]
+    _, slope, curvature = map(float, local_shape(problem.penalty, np.array(0.0), np.array(1.0)))
     if not (0 < slope < np.inf or (slope == 0 and 0 < curvature < np.inf)):
         raise InputError("A penalty must rise from zero, with a finite slope or curvature there.")
     if slope == 0:
         # Ridge multiplies an estimate by about H / (H + λP″).
         ratio = information / (curvature * weights[penalized])
         return np.geomspace(100 * ratio.max(), ratio.min() * min(1e-3, 0.1 / sample.n), count)
-    pull = np.abs(null.gradient)[penalized] if anchored else 2 * information * starts.units[penalized]
+    pull = np.abs(null.gradient * units)[penalized] if anchored else 2 * information * (starts.units / units)[penalized]
     noise = np.sqrt(2 * information / sample.n)  # the gradient's standard error at a true zero
     top = (np.maximum(pull, noise / 10) / weights[penalized]).max() / slope * (1 + 1e-4)
     bottom = np.median(noise / weights[penalized]) / slope / 10

@@ -51,18 +51,18 @@ class AdaptiveLasso(Lasso):
 
     def weights(self, sample: Sample) -> np.ndarray:
         with np.errstate(divide="ignore"):
-            return np.where(sample.model.penalized, np.abs(_first_estimate(sample)) ** -self.power, 0.0)
+            return np.where(sample.model.penalized, self._first_sizes(sample) ** -self.power, 0.0)
 
-
-def _first_estimate(sample: Sample) -> np.ndarray:
-    everything = np.ones(len(sample.model.coordinates), dtype=bool)
-    if not sample.is_singular and len(everything) <= sample.model.moments:
-        point = maximize(sample, everything)
-        if point.converged and not unidentified(sample, expected_hessian(sample, point.theta), everything).any():
-            return point.theta
-    ridge = Ridge().fit(sample, seed=0)
-    # Where ridge fails too, equal weights let the path report why.
-    return everything.astype(float) if ridge.theta is None else ridge.theta
+    def _first_sizes(self, sample: Sample) -> np.ndarray:
+        """|θ̃| / u."""
+        everything = np.ones(len(sample.model.coordinates), dtype=bool)
+        if not sample.is_singular and len(everything) <= sample.model.moments:
+            point = maximize(sample, everything)
+            if point.converged and not unidentified(sample, expected_hessian(sample, point.theta), everything).any():
+                return np.abs(point.theta) / self.units(sample)
+        ridge = Ridge(relative=self.relative).fit(sample, seed=0)
+        # Where ridge fails too, equal weights let the path report why.
+        return everything.astype(float) if ridge.theta is None else np.abs(ridge.theta) / self.units(sample)
 
 
 @register("scad")

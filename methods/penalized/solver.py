@@ -1,4 +1,4 @@
-"""The path solver: proximal Newton on D(θ) + Σ P(|θ_j|), with a line search and warm starts.
+"""The path solver: proximal Newton on D(θ) + Σ P(|θ_j| / u_j), with a line search and warm starts.
 
 Far from the optimum a step uses the expected Hessian (Fisher scoring), which always descends. Near it a step uses the
 observed one, which converges in two or three steps even when the model is misspecified.
@@ -25,6 +25,7 @@ class Problem(NamedTuple):
     statistics: Statistics
     units: Array
     weights: Array  # each coordinate's multiple of λ: 0 if unpenalized, and infinite to hold it at zero
+    penalty_units: Array  # u, in which the penalty measures each coordinate
     penalty: Any  # a pytree with a method value(size, strength)
 
 
@@ -36,8 +37,8 @@ class Points(NamedTuple):
     objective: Array
     converged: Array
     gradient: Array  # of the deviance
-    slope: Array  # P′(|θ|), from the right at zero
-    curvature: Array  # P″(|θ|)
+    slope: Array  # the penalty's derivative in |θ|, from the right at zero
+    curvature: Array  # its second derivative
 
 
 class _Iterate(NamedTuple):
@@ -104,8 +105,10 @@ def _minimize(layout: Layout, problem: Problem, start: Array, strength: Array) -
     target = jnp.where(penalized.any(), TOLERANCE, TOLERANCE / 100)
 
     def measure(theta: Array) -> Points:
-        shape = local_shape(problem.penalty, jnp.abs(theta), strengths)
-        value, slope, curvature = (jnp.where(penalized, part, 0.0) for part in shape)
+        shape = local_shape(problem.penalty, jnp.abs(theta) / problem.penalty_units, strengths)
+        value, slope, curvature = (
+            jnp.where(penalized, part / problem.penalty_units**order, 0.0) for order, part in enumerate(shape)
+        )
         deviance, gradient = deviance_and_gradient(layout, theta, problem.statistics)
         return Points(theta, deviance, deviance + value.sum(), jnp.array(False), gradient, slope, curvature)
 

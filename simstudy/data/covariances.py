@@ -8,11 +8,11 @@ import pandas as pd
 
 from simstudy.data.reading import Reading
 from simstudy.sem.definiteness import degenerate
+from simstudy.sem.limits import MAX_VARIABLES
 from simstudy.sem.model import compile_model
 from simstudy.sem.options import Analysis
 from simstudy.sem.sample import Sample
 from simstudy.sem.syntax import parse
-from simstudy.sem.table import MAX_VARIABLES
 from simstudy.sem.validation import InputError, listing
 
 _MEANS = ("mean", "means")

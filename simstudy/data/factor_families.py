@@ -5,8 +5,8 @@ from typing import Any
 
 from simstudy.data.family import Correlation, Family, Size, Table, Variances, line, numbered, paths
 from simstudy.data.population import GROUP_COLUMN
+from simstudy.sem.limits import MAX_VARIABLES, check_size
 from simstudy.sem.syntax import Entry
-from simstudy.sem.table import MAX_VARIABLES, check_size
 from simstudy.sem.validation import InputError, Natural, Positive, Real, Reals, schema
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pydantic
 
 from simstudy.data.settings import Settings
+from simstudy.sem.limits import MAX_VARIABLES
 from simstudy.sem.syntax import Entry
-from simstudy.sem.table import MAX_VARIABLES
 from simstudy.sem.validation import Count, InputError, Natural, NonNegative, OneOrMany, Real, Reals, schema
 
 Size = Annotated[Count, pydantic.Field(le=MAX_VARIABLES)]

@@ -75,7 +75,7 @@ class Identification:
         rows = self._rows(factor)
         rows = rows[self.is_loading[rows] & (self.source[rows] == factor[1]) & np.isnan(self.fixed[rows])]
         offset = self.model.map.offset[rows]
-        normal = _immovable(self.model.map.basis[rows]) @ offset
+        normal = self.model.immovable(rows) @ offset
         return [(normal @ self._values(factor)[rows]) / (normal @ offset)] if abs(normal @ offset) > 1e-9 else []
 
     def _by_fixed_path(self, factor: Factor) -> list[float]:
@@ -132,7 +132,7 @@ class Identification:
         found = [(slopes[chosen], (fixed - base)[chosen]) for chosen in (of_factor, ~of_factor)]
         for group in range(len(self.model.groups)):
             chosen = (self.group[rows] == group) & np.isnan(fixed) & ~np.isnan(base)
-            normals = _immovable(self.model.map.basis[rows[chosen]])
+            normals = self.model.immovable(rows[chosen])
             found.append((normals @ slopes[chosen], normals @ (self.model.map.offset[rows] - base)[chosen]))
         place = {r: position for position, r in enumerate(rows)}
         pairs = [(place[a], place[b]) for a, b in self.ties if a in place and b in place]
@@ -142,12 +142,6 @@ class Identification:
             found.append((slopes[first] - slopes[second], base[second] - base[first]))
             found.append((main[first] - main[second], np.zeros(len(pairs))))
         return found
-
-
-def _immovable(basis: np.ndarray) -> np.ndarray:
-    """The projector on the combinations of rows that no θ changes."""
-    basis = basis[:, basis.any(axis=0)]
-    return (np.eye(len(basis)) - basis @ np.linalg.pinv(basis)).round(14)
 
 
 def _settle_origins(

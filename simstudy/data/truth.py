@@ -30,8 +30,7 @@ def true_values(populations: Sequence[Structure], model: Model) -> Truth:
     residual_sd = np.sqrt(np.abs([np.diag(group.residuals) for group in groups]))
     with np.errstate(all="ignore"):
         standardized = np.where(linear == 0, 0.0, linear / model.units(sd * size, residual_sd * size))
-    direction = np.nan_to_num(standardized[model.map.owners], posinf=0, neginf=0)
-    return Truth(_by_name(linear, model), _by_name(standardized, model), direction)
+    return Truth(_by_name(linear, model), _by_name(standardized, model))
 
 
 def _row_values(groups: Sequence[Structure], undefined: np.ndarray, model: Model) -> np.ndarray:
@@ -59,7 +58,7 @@ def _aligned(linear: np.ndarray, model: Model) -> np.ndarray:
     for flip in model.flips:
         theta = np.nan_to_num(linear[model.map.owners])
         if (signs.align(theta, [flip]) != theta).any():
-            linear = np.where(model.map.basis[:, flip.signs < 0].any(axis=1), -linear, linear)
+            linear = np.where(model.rows_of(flip.signs < 0), -linear, linear)
     return linear
 
 

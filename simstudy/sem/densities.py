@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from simstudy.sem.layout import Layout, conditional_moments
+from simstudy.sem.layout import Layout, Moments, observed_moments
 from simstudy.sem.sample import Sample
 from simstudy.sem.statistics import Statistics
 
 
 def deviances(layout: Layout, thetas: np.ndarray, statistics: Statistics) -> np.ndarray:
     """The mean deviance D at each row of `thetas`."""
-    found = []
-    for theta in thetas:
-        pi, sigma = observed_moments(layout, theta)
-        log_determinant, squares = _terms(pi[:, None], sigma[:, None], statistics)
-        found.append((statistics.weight * log_determinant).sum() + squares.sum())
-    return np.array(found)
+    return np.array([deviance_at(observed_moments(layout, theta), statistics) for theta in thetas])
+
+
+def deviance_at(moments: Moments, statistics: Statistics) -> float:
+    log_determinant, squares = _terms(moments.pi[:, None], moments.sigma[:, None], statistics)
+    return (statistics.weight * log_determinant).sum() + squares.sum()
 
 
 def case_log_likelihoods(sample: Sample, thetas: np.ndarray) -> np.ndarray:
@@ -34,11 +34,6 @@ def case_log_likelihoods(sample: Sample, thetas: np.ndarray) -> np.ndarray:
             values[:, cases] = -(log_determinant[:, None] + squares + seen.sum() * np.log(2 * np.pi)) / 2
         found.append(values)
     return np.concatenate(found, axis=1)
-
-
-def observed_moments(layout: Layout, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pi, sigma = conditional_moments(layout, theta)
-    return pi[..., : layout.observed, :], sigma[..., : layout.observed, : layout.observed]
 
 
 def _terms(pi: np.ndarray, sigma: np.ndarray, data: Statistics) -> tuple[np.ndarray, np.ndarray]:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from simstudy.sem.layout import conditional_moments
+from simstudy.sem.layout import Moments
 from simstudy.sem.sample import Sample
 from simstudy.sem.saturated import fit_saturated, joint_moments, saturated
 from simstudy.sem.statistics import summarize
@@ -14,7 +14,7 @@ def information_criteria(logl: np.ndarray | float, npar: np.ndarray | float, n: 
 
 
 def fit_measures(
-    sample: Sample, theta: np.ndarray, logl: float, npar: float, scaling: float | None = None
+    sample: Sample, moments: Moments, logl: float, npar: float, scaling: float | None = None
 ) -> dict[str, float]:
     """`npar` may be an effective number. What needs the saturated model is NaN where that has no maximum."""
     n, df = sample.n, sample.model.moments - npar
@@ -46,7 +46,7 @@ def fit_measures(
         "rmsea": rmsea(excess),
         "rmsea.ci.lower": rmsea(noncentrality(0.95)),
         "rmsea.ci.upper": rmsea(noncentrality(0.05)),
-        "srmr": _srmr(sample, theta),
+        "srmr": _srmr(sample, moments),
     }
     if scaling is not None and testable:
         measures |= {"chisq.scaled": chisq / scaling, "pvalue.scaled": special.chdtrc(df, chisq / scaling)}
@@ -69,11 +69,10 @@ def _baseline(sample: Sample) -> tuple[float, int]:
     return deviance, model.moments - len(model.groups) * free
 
 
-def _srmr(sample: Sample, theta: np.ndarray) -> float:
+def _srmr(sample: Sample, moments: Moments) -> float:
     """Bentler's SRMR: residuals over the sample SDs, means included under a mean structure, groups weighted by size."""
-    p, found = len(sample.model.observed), saturated(sample)
-    pi, sigma = conditional_moments(sample.model.layout, theta)
-    fitted_means, fitted = joint_moments(sample, pi[:, :p], sigma[:, :p, :p])
+    found = saturated(sample)
+    fitted_means, fitted = joint_moments(sample, *moments)
     means, covariance = joint_moments(sample, found.pi, found.sigma)
     sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
     residuals = ((covariance - fitted) / (sd[:, :, None] * sd[:, None, :]))[:, *np.tril_indices(sd.shape[1])]

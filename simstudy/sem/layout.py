@@ -111,6 +111,21 @@ def total_effects(a: Array, depth: int | None = None) -> Array:
     return total
 
 
+class Moments(NamedTuple):
+    """y | x ~ N(Πx, Σ) for the observed variables y. The leading axes end in the group."""
+
+    pi: np.ndarray  # (..., observed, predictor)
+    sigma: np.ndarray  # (..., observed, observed)
+
+    @classmethod
+    def of_observed(cls, layout: Layout, pi: np.ndarray, sigma: np.ndarray) -> Moments:
+        return cls(pi[..., : layout.observed, :], sigma[..., : layout.observed, : layout.observed])
+
+
+def observed_moments(layout: Layout, theta: np.ndarray) -> Moments:
+    return Moments.of_observed(layout, *conditional_moments(layout, theta))
+
+
 def conditional_moments(layout: Layout, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Π and Σ in v | x ~ N(Πx, Σ), for every variable and group, over any leading axes of θ."""
     a, b, s = layout.matrices(layout.entries(theta))

@@ -1,9 +1,9 @@
 """A compiled analysis model: its named parameters, and the layout that the numerical code works on."""
 
-import copy
 import dataclasses
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -33,7 +33,6 @@ class Model:
         self.map = build_map(self.rows, self.syntax, analysis.penalize, groups)
         self.coordinates = tuple(self.map.parameters[r] for r in self.map.owners)
         self.penalized = np.array([p.penalized for p in self.coordinates], dtype=bool)
-        self.direction: np.ndarray | None = None
         if not self.observed:
             raise InputError("The model has no observed variables to explain.")
         if not self.coordinates:
@@ -96,20 +95,42 @@ class Model:
         p = len(self.observed)
         return len(self.groups) * (p * (p + 1) // 2 + p * self.layout.predictors)
 
-    def is_anchored(self, kept: np.ndarray) -> bool:
-        """Whether each factor has an arrow that is fixed, or in a `kept` coordinate. Otherwise it can shrink away."""
-        stays = (self.map.offset != 0) | self.map.basis[:, kept].any(axis=1)
-        sources = self.positions[1][stays[: len(self.rows)] & ~self.in_s]
-        return set(range(len(self.observed), len(self.observed) + len(self.latent))) <= set(sources)
+    @cached_property
+    def holders(self) -> np.ndarray:
+        """The coordinates that keep a factor in the model, with the shape (factor in a group, coordinate).
 
-    def pointing(self, direction: np.ndarray) -> Model:
-        """The same model, with each factor's sign chosen to agree with `direction`. No data can tell that sign."""
-        model = copy.copy(self)
-        model.direction = direction
-        return model
+        They are its loadings or, if it has none, its paths. A factor with a fixed arrow needs none, and has no row.
+        """
+        found, group = [], np.array([row.group for row in self.rows])
+        is_loading = np.array([row.entry.op == "=~" for row in self.rows])
+        for g, factor in product(range(len(self.groups)), range(len(self.latent))):
+            arrows = (group == g) & ~self.in_s & (self.positions[1] == len(self.observed) + factor)
+            if not self.map.offset[np.flatnonzero(arrows)].any():
+                rows = np.flatnonzero(arrows & is_loading if (arrows & is_loading).any() else arrows)
+                found.append(self.map.basis[rows].any(axis=0))
+        return np.array(found, dtype=bool).reshape(-1, len(self.coordinates))
+
+    def vanished(self, kept: np.ndarray) -> np.ndarray:
+        """How many factors are gone when only the coordinates that are `kept`, on the last axis, are non-zero."""
+        return np.sum(~(kept @ self.holders.T), axis=-1)
+
+    def is_anchored(self, kept: np.ndarray) -> bool:
+        """Whether no factor can shrink away, when the coordinates that are not `kept` are penalized."""
+        return not self.vanished(kept)
+
+    def rows_of(self, coordinates: np.ndarray) -> np.ndarray:
+        """Which rows of the linear map depend on the marked coordinates."""
+        return np.asarray(self.map.basis[:, coordinates].any(axis=1))
+
+    def immovable(self, rows: np.ndarray) -> np.ndarray:
+        """The projector on the combinations of these rows that no θ changes, with the shape (row, row)."""
+        basis = self.map.basis[rows]
+        basis = basis[:, basis.any(axis=0)]
+        return (np.eye(len(basis)) - basis @ np.linalg.pinv(basis)).round(14)
 
     def align(self, theta: np.ndarray) -> np.ndarray:
-        return signs.align(theta, self.flips, self.direction)
+        """θ with each factor whose sign is free turned so that its first non-zero loading is positive."""
+        return signs.align(theta, self.flips)
 
     def linear_values(self, theta: np.ndarray) -> np.ndarray:
         """The table's rows and the group differences, from θ on the last axis."""
@@ -141,19 +162,20 @@ class Model:
         return spread
 
     def units(self, sd: np.ndarray, residual_sd: np.ndarray | None = None) -> np.ndarray:
-        """The unit of each row and difference, given each group's SDs in the order of `positions`.
+        """The unit of each row and difference, from SDs with the shape (..., group, variable).
 
-        A covariance is measured in `residual_sd`, where that is given.
+        The variables are in the order of `positions`. A covariance is measured in `residual_sd`, where that is given.
         """
         target, source = self.positions
         group = np.arange(len(self.rows)) * len(self.groups) // len(self.rows)
-        sd = np.column_stack([sd, np.ones(len(sd))])
+        sd = np.concatenate([sd, np.ones((*sd.shape[:-1], 1))], axis=-1)
         with np.errstate(all="ignore"):
-            units = np.where(self.in_s, sd[group, target] * sd[group, source], sd[group, target] / sd[group, source])
+            units = sd[..., group, target] * np.where(self.in_s, sd[..., group, source], 1 / sd[..., group, source])
         if residual_sd is not None:
             pair = self.in_s & (target != source)
-            units[pair] = residual_sd[group[pair], target[pair]] * residual_sd[group[pair], source[pair]]
-        return np.concatenate([units, units[self.map.differenced]])
+            first, second = (residual_sd[..., group[pair], ends[pair]] for ends in (target, source))
+            units[..., pair] = first * second
+        return np.concatenate([units, units[..., self.map.differenced]], axis=-1)
 
 
 def compile_model(

@@ -3,24 +3,31 @@
 import numpy as np
 
 from simstudy.sem.definiteness import degenerate
-from simstudy.sem.layout import total_effects
+from simstudy.sem.layout import Moments, total_effects
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
-from simstudy.sem.saturated import joint_moments
 from simstudy.sem.validation import listing
 
 
 def standardize(sample: Sample, theta: np.ndarray) -> np.ndarray:
     """lavaan's std.all for each of `model.parameters`: variables have variance 1, and covariances are correlations."""
+    return solutions(sample, theta)[0]
+
+
+def solutions(sample: Sample, theta: np.ndarray) -> tuple[np.ndarray, Moments]:
+    """The standardized values and the moments of the observed variables, over any leading axes of θ."""
     model, layout, k = sample.model, sample.model.layout, len(sample.model.predictors)
     a, b, s = layout.matrices(layout.entries(theta))
     effects = total_effects(a, layout.depth)
-    _, covariance = joint_moments(sample, effects @ b, effects @ s @ effects.mT)
-    linear = model.linear_values(theta)
+    pi, sigma, given = effects @ b, effects @ s @ effects.mT, sample.covariances[:, :k, :k]
+    slopes, linear = pi[..., layout.predictors - k :], model.linear_values(theta)
+    variances = np.linalg.diagonal(sigma) + np.vecdot(slopes @ given, slopes)
+    of_predictors = np.broadcast_to(np.linalg.diagonal(given), (*variances.shape[:-1], k))
     with np.errstate(all="ignore"):
-        sd = np.sqrt(np.roll(np.diagonal(covariance, axis1=1, axis2=2), -k, axis=1))
-        units = model.units(sd, np.sqrt(np.abs(np.diagonal(s, axis1=1, axis2=2))))
-        return model.with_definitions(np.where(linear == 0, 0.0, linear / units))
+        sd = np.sqrt(np.concatenate([variances, of_predictors], axis=-1))
+        units = model.units(sd, np.sqrt(np.abs(np.linalg.diagonal(s))))
+        standardized = model.with_definitions(np.where(linear == 0, 0.0, linear / units))
+    return standardized, Moments.of_observed(layout, pi, sigma)
 
 
 def inadmissibility(model: Model, theta: np.ndarray) -> str:

@@ -12,6 +12,7 @@ from simstudy.sem.sample import Sample
 class Starts(NamedTuple):
     theta: np.ndarray
     units: np.ndarray  # the size of each coordinate that would be 1 if every variable were standardized
+    row_units: np.ndarray  # the same for each row of the linear map
 
 
 def start_values(sample: Sample) -> Starts:
@@ -42,9 +43,10 @@ def _start_values(model: Model, sample: Sample) -> Starts:
     for r in np.flatnonzero(~np.isnan(stated)):
         if np.count_nonzero(model.map.basis[r]) == 1:
             theta[model.map.basis[r] == 1] = stated[r]
-    units = model.units(np.tile(sd, (groups, 1)))[model.map.owners]
+    row_units = model.units(np.tile(sd, (groups, 1)))
+    units = row_units[model.map.owners]
     theta = _make_definite(model, theta, units)
-    return Starts(_fit_intercepts(model, sample, theta, sd) if model.meanstructure else theta, units)
+    return Starts(_fit_intercepts(model, sample, theta, sd) if model.meanstructure else theta, units, row_units)
 
 
 def _with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,8 +60,10 @@ def _with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.nd
     fixed = model.fixed_values[:size]
     own = np.array([row.kind == "loading" for row in model.rows[:size]]) & (fixed != 0)
     pending = set(range(p, p + m))
+    indicators = {f: set(target[own & (source == f)]) for f in pending}
+    unmarked = [f for f in sorted(pending) if np.isnan(fixed[own & (source == f)]).all()]
     while pending:
-        factor = min(pending, key=lambda f: (len(pending & set(target[own & (source == f)])), f))
+        factor = min(pending, key=lambda f: (len(pending & indicators[f]), f))
         pending.remove(factor)
         rows = np.flatnonzero(own & (source == factor))
         items, values = target[rows], fixed[rows]
@@ -68,23 +72,57 @@ def _with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.nd
             covariance[factor, factor] = variance if variance > 0 else 1.0
             continue
         sd = np.sqrt(covariance[items, items])
-        eigenvalues, vectors = np.linalg.eigh(covariance[np.ix_(items, items)] / np.outer(sd, sd))
-        direction = vectors[:, -1]
         known = ~np.isnan(values)
-        direction = direction * np.copysign(1, direction[known] @ values[known] if known.any() else direction[0])
-        direction = np.copysign(np.maximum(np.abs(direction), 0.3 * np.abs(direction).max()), direction)
-        common = (eigenvalues[-1] - 1) * len(items) / (len(items) - 1) if len(items) > 1 else 1.0
-        raw = direction * sd * np.sqrt(np.clip(common, 0.1 * len(items), 0.5 * len(items)))
+        # Factors whose loadings on the same items are all free must start apart: no optimizer leaves that saddle.
+        alike = [] if known.any() else [f for f in unmarked if indicators[f] == indicators[factor]]
+        correlations = covariance[np.ix_(items, items)] / np.outer(sd, sd)
+        if 1 < len(alike) < len(items):
+            standardized = _rotated_components(correlations, len(alike), items)[:, alike.index(factor)]
+        else:
+            standardized = _first_component(correlations)
+        # The loadings λ obey normal·λ = normal·offset, whether some are fixed or, as in effects coding, their sum is.
+        offset = model.map.offset[rows]
+        normal = np.nan_to_num(values) if known.any() else model.immovable(rows) @ offset
+        is_constrained = abs(normal @ offset) > 1e-9
+        side = normal @ (standardized * sd) * (normal @ offset) if is_constrained else standardized[0]
+        direction = standardized * np.copysign(1, side)
+        raw = direction * sd
         if variance > 0:
             scale = np.sqrt(variance)
+        elif known.any():
+            scale = np.linalg.norm(raw[known]) / np.linalg.norm(values[known])
+        elif is_constrained:
+            scale = max(abs(normal @ raw), np.abs(normal) @ np.abs(raw) / 10) / abs(normal @ offset)
         else:
-            scale = np.linalg.norm(raw[known]) / np.linalg.norm(values[known]) if known.any() else 1.0
+            scale = 1.0
         weights = direction / sd
         weights *= scale / np.sqrt(weights @ covariance[np.ix_(items, items)] @ weights)
         covariance[factor] = covariance[:, factor] = weights @ covariance[items]
         covariance[factor, factor] = scale**2
         loadings[items, factor] = raw / scale
     return covariance, loadings
+
+
+def _first_component(correlations: np.ndarray) -> np.ndarray:
+    """Standardized loadings on one factor, of which none is near zero."""
+    size = len(correlations)
+    eigenvalues, vectors = np.linalg.eigh(correlations)
+    direction = np.copysign(np.maximum(np.abs(vectors[:, -1]), 0.3 * np.abs(vectors[:, -1]).max()), vectors[:, -1])
+    common = (eigenvalues[-1] - 1) * size / (size - 1) if size > 1 else 1.0
+    return direction * np.sqrt(np.clip(common, 0.1 * size, 0.5 * size))
+
+
+def _rotated_components(correlations: np.ndarray, count: int, items: np.ndarray) -> np.ndarray:
+    """Standardized loadings with the shape (item, factor): the first principal components, rotated by varimax.
+
+    The factors come in the order of their items, whichever order each factor's line names those in.
+    """
+    eigenvalues, vectors = np.linalg.eigh(correlations)
+    loadings = rotated = 0.8 * vectors[:, -count:] * np.sqrt(np.maximum(eigenvalues[-count:], 0.1))
+    for _ in range(100):
+        left, _, right = np.linalg.svd(loadings.T @ (rotated * (rotated**2 - (rotated**2).mean(axis=0))))
+        rotated = loadings @ left @ right
+    return rotated[:, np.argsort(items @ rotated**2 / (rotated**2).sum(axis=0))]
 
 
 def _make_definite(model: Model, theta: np.ndarray, units: np.ndarray) -> np.ndarray:

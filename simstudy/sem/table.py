@@ -7,7 +7,6 @@ from itertools import combinations
 
 from simstudy.sem.expressions import error_at, names
 from simstudy.sem.limits import MAX_PARAMETERS, check_size
-from simstudy.sem.limits import MAX_VARIABLES as MAX_VARIABLES
 from simstudy.sem.numbering import NUMBERED, lavaan_order, numbers_used
 from simstudy.sem.options import Analysis
 from simstudy.sem.roles import Roles

@@ -13,6 +13,7 @@ from simstudy.methods.base import Fit, Method
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
 from simstudy.sem.validation import listing
+from simstudy.study.alignment import align
 from simstudy.study.chunks import STATUSES, VALUES, Record, Rows
 from simstudy.study.design import Cell, Target
 lazy from simstudy.sem.backend import batching
@@ -124,7 +125,8 @@ class Fitter:
 
     def _record(self, cell: Cell, replication: int, fit: Fit, seconds: float) -> Record:
         """Whatever would not go into a chunk is refused here, where it costs one fit."""
-        columns = _checked_columns(fit)
+        _check(fit)
+        columns = align(fit, cell.target.truth).columns
         rows = self._rows.get(cell)
         if rows is None or (rows.parameters is not fit.parameters and rows.parameters != fit.parameters):
             rows = self._rows[cell] = Rows(fit.parameters, cell.target.truth.values, cell.target.truth.standardized)
@@ -144,7 +146,7 @@ def _attempt(method: Method, case: Case) -> Fit | BaseException:
         return error
 
 
-def _checked_columns(fit: Fit) -> dict[str, np.ndarray]:
+def _check(fit: Fit) -> None:
     if not isinstance(fit, Fit):
         raise TypeError(f"The method returned {type(fit).__name__}, and not a Fit.")
     if fit.status not in STATUSES:
@@ -153,11 +155,10 @@ def _checked_columns(fit: Fit) -> dict[str, np.ndarray]:
         raise ValueError(
             f"A fit has the column 'estimate', and may have: {listing(VALUES[1:])}. Not: {listing(fit.columns)}."
         )
-    columns = {name: np.array(values, dtype=float) for name, values in fit.columns.items()}
-    for name, values in columns.items():
+    fit.columns = {name: np.array(values, dtype=float) for name, values in fit.columns.items()}
+    for name, values in fit.columns.items():
         if values.shape != (len(fit.parameters),):
             raise ValueError(f"The column '{name}' has shape {values.shape} for {len(fit.parameters)} parameters.")
-    return columns
 
 
 def _explain(error: BaseException) -> str:

@@ -43,6 +43,9 @@ def command(tmp_path, hs, monkeypatch, capsys):
         ({"method": "small_variance", "varience": 1}, "Did you mean 'variance'"),
         ({"method": "lasso"}, "penalize"),
         ({"group": "shool"}, "Did you mean 'school'"),
+        ({"method": "lasso", "penalize": "regressions", "se": "robust"}, "ignore 'se'. It needs refit=true"),
+        ({"method": "mcp", "penalize": "regressions", "folds": 5}, "ignore 'folds'. It needs criterion=cv"),
+        ({"method": "bayes_lasso", "penalize": "regressions", "scale": 1, "rate": 2}, "ignore 'rate'"),
         ({"seed": -1}, "'seed'"),
     ],
 )

@@ -13,6 +13,7 @@ from simstudy.methods.registry import make_method
 from simstudy.sem.model import compile_model
 from simstudy.sem.options import Analysis
 from simstudy.sem.sample import Sample
+from simstudy.study.alignment import align
 
 ONE_FACTOR = "f =~ .7*x1 + .7*x2 + .7*x3"
 TWO_FACTORS = "f1 =~ .7*y1 + .6*y2 + .5*y3; f2 =~ .8*y4 + .6*y5 + .5*y6; f1 ~~ .4*f2"
@@ -142,7 +143,7 @@ def test_ml_on_population_moments_returns_the_truth(design, numbers):
     population = build_population({"model": text.format(**numbers)})
     model = compile_model(Analysis(**options), population.groups)
     true = population.truth(model)
-    fit = fit_moments(population, model.pointing(true.direction))
+    fit = align(fit_moments(population, model), true)
     keys = [(p.name, p.group) for p in model.parameters]
     assert fit.status == "ok"
     assert fit.columns["estimate"] == pytest.approx([true.values[key] for key in keys], abs=1e-4)

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 
 import simstudy
 from simstudy.data.registry import build_population, population_names
@@ -11,6 +12,7 @@ from simstudy.methods.registry import make_method, method_names
 from simstudy.sem.model import compile_model
 from simstudy.sem.options import Analysis
 from simstudy.sem.sample import Sample
+from simstudy.sem.solution import standardize
 
 FAMILIES, METHODS = population_names(), method_names()
 N = 2000
@@ -22,7 +24,7 @@ def problem(family):
     model = compile_model(Analysis(**population.analysis), population.groups, population.incomplete)
     truth = population.truth(model)
     draw = population.draw(N, np.random.default_rng(1))
-    return Sample.from_columns(model.pointing(truth.direction), *draw), truth
+    return Sample.from_columns(model, *draw), truth
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -55,3 +57,23 @@ def test_contract(family, name):
     assert str(N) in str(fit).replace(",", "")
     sample.memo.clear()
     assert np.array_equal(method.fit(sample, seed=1).columns["estimate"], fit.columns["estimate"])
+
+
+@pytest.mark.parametrize("name", [name for name in METHODS if name not in ("ml", "bayes")])
+@pytest.mark.parametrize("family", ["mimic", "cfa", "invariance"])
+def test_results_do_not_depend_on_units(family, name):
+    """Each variable, the marker among them, is multiplied or divided by up to 1,000."""
+    sample, method = problem(family)[0], make_method(name, {})
+    multiples = 1000 ** np.random.default_rng(METHODS.index(name)).uniform(-1, 1, len(sample.model.columns))
+    first, second = (
+        method.fit(Sample(sample.model, [rows[:150] * by for rows in sample.groups]), seed)
+        for seed, by in enumerate([1, multiples])
+    )
+    assert first.status == second.status == "ok"
+    gap = np.abs(first.columns["standardized"] - second.columns["standardized"])
+    if first.draws is None:
+        assert gap.max() < 1e-3
+        assert np.array_equal(first.theta == 0, second.theta == 0)
+    else:
+        draws = [standardize(fit.sample, fit.theta_draws).transpose(2, 0, 1)[gap > 1e-9] for fit in (first, second)]
+        assert (gap[gap > 1e-9] / np.hypot(*(array_stats.mcse(d, method="mean") for d in draws))).max() < 5

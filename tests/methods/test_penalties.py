@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import hypothesis
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import simstudy
 from simstudy.sem.backend import TRACES
@@ -40,6 +43,7 @@ def test_lasso_reaches_the_reference_objective(name, sample):
         method="lasso",
         penalize=["cross_loadings" if name == "cfa" else "regressions"],
         lambdas=reference["lambda"].tolist(),
+        relative=False,
     )
     assert (fit.path["status"] == "ok").all()
     gaps = fit.path["objective"].to_numpy() - reference["objective"].to_numpy()
@@ -60,7 +64,7 @@ def test_lasso_reaches_the_reference_objective(name, sample):
 )
 def test_closed_forms(method, settings, solution):
     data, lambdas = with_covariance([[1, 0.5], [0.5, 1.25]], ["x", "y"]), [1.5, 0.8, 0.4, 0.25, 0.1, 0]
-    path = simstudy.fit("y ~ x; y ~~ 1*y", data, method=method, penalize=["y~x"], lambdas=lambdas, **settings).path
+    path = simstudy.fit("y ~ x; y ~~ 1*y", data, method, "y~x", lambdas=lambdas, relative=False, **settings).path
     assert path["y~x"].tolist() == pytest.approx([solution(s) for s in lambdas], abs=1e-6)
     assert (path["y~x"] == 0).tolist() == [solution(s) == 0 for s in lambdas]
     if method == "ridge":
@@ -68,8 +72,30 @@ def test_closed_forms(method, settings, solution):
 
 
 @pytest.mark.parametrize("method", ["ridge", *SPARSE])
+def test_a_relative_penalty_is_the_raw_one_on_z_scores(hs, method):
+    data = hs[["x1", "x4", "x5", "x7", "x9"]] * [30, 0.01, 1, 1000, 0.2]
+    fit, raw = (
+        simstudy.fit("x1 ~ x4 + x5 + x7 + x9", frame, method, "regressions", relative=relative)
+        for frame, relative in ((data, True), (data / data.std(ddof=0), False))
+    )
+    assert fit.measures["lambda"] == pytest.approx(raw.measures["lambda"])
+    assert fit.theta[:4] * data.std().iloc[1:].to_numpy() / data["x1"].std() == pytest.approx(raw.theta[:4], abs=1e-6)
+
+
+@pytest.mark.parametrize("method", ["ridge", *SPARSE])
+@hypothesis.settings(max_examples=10)
+@given(st.lists(st.floats(-3, 3), min_size=9, max_size=9), st.sampled_from(["bic", "aic", "holdout"]))
+def test_results_follow_the_units_of_the_data(method, powers, criterion):
+    data = simstudy.holzinger_swineford().filter(regex=r"x\d")
+    first, second = (mimic(frame, method, criterion=criterion) for frame in (data, (data + 7) * 10 ** np.array(powers)))
+    assert second.status == "ok"
+    assert np.allclose(values(first, "standardized"), values(second, "standardized"), rtol=0, atol=1e-4)
+    assert np.array_equal(first.theta == 0, second.theta == 0)
+
+
+@pytest.mark.parametrize("method", ["ridge", *SPARSE])
 def test_optimality_conditions_along_the_path(hs, method):
-    fit, ml = mimic(hs, method), mimic(hs, "ml")
+    fit, ml = mimic(hs, method, relative=False), mimic(hs, "ml")
     model, size = fit.model, len(fit.theta)
     slopes = {
         "ridge": lambda t, s: 2 * s * t,
@@ -119,7 +145,7 @@ def test_one_compilation_serves_every_sample_size_and_penalty(hs):
     assert before == TRACES
 
 
-def test_results_follow_the_units_of_the_data(hs):
+def test_ml_and_the_adaptive_lasso_bear_extreme_units(hs):
     rescaled = hs.assign(x1=hs["x1"] * 1e5, x2=hs["x2"] * 1e-4 + 7, x5=hs["x5"] * 1e6 - 1e8)
     for method in ("ml", "adaptive_lasso"):
         first, second = mimic(hs, method), mimic(rescaled, method)
@@ -148,6 +174,28 @@ def test_all_loadings_penalized_keeps_the_identified_part_of_the_path(hs):
     assert empty.measures["npar"] == 9
 
 
+@pytest.mark.parametrize("relative", [False, True])
+@pytest.mark.parametrize("method", SPARSE)
+def test_factors_with_the_same_items_do_not_settle_at_zero(hs, method, relative):
+    model, options = "f1 + f2 + f3 =~ " + " + ".join(f"x{i}" for i in range(1, 10)), {"relative": relative}
+    for lambdas in ([0.1, 0.01], [0.01]):
+        fit = simstudy.fit(model, hs, method, "loadings", std_lv=True, lambdas=lambdas, **options)
+        assert fit.status == "ok"
+        assert fit.path["objective"].iloc[-1] < 0.354
+    # One factor for the verbal tests is a solution too, and the path must be as good as that at every λ.
+    path = simstudy.fit(model, hs, method, "loadings", std_lv=True, **options).path.query("status == 'ok'")
+    if method != "adaptive_lasso":
+        model = f"f1 =~ x4 + x5 + x6; {'; '.join(f'x{i} ~~ x{i}' for i in range(1, 10))}"
+        one = simstudy.fit(model, hs, method, "loadings", std_lv=True, lambdas=list(path["lambda"]), **options).path
+        assert (path["objective"].to_numpy() < one["objective"].to_numpy() + 1e-6).all()
+
+
+def test_a_free_path_does_not_hold_a_factor_whose_loadings_are_penalized(hs):
+    fit = simstudy.fit("f =~ x4 + x5 + x6; x1 ~ f", hs, "lasso", "loadings", std_lv=True)
+    assert fit.status == "ok"
+    assert values(fit, "standardized").iloc[:4].tolist() == pytest.approx([0.85, 0.85, 0.84, 0.41], abs=0.03)
+
+
 def test_ridge_has_fewer_effective_parameters_as_lambda_rises(hs):
     def ridge(lambdas):
         return simstudy.fit("f =~ x1 + x2 + x3", hs, method="ridge", penalize=["loadings"], lambdas=lambdas)
@@ -171,18 +219,31 @@ def test_an_unidentified_model_names_the_parameters(hs):
 
 
 def test_a_choice_at_the_edge_of_the_grid_is_flagged(hs):
-    assert mimic(hs, "lasso", lambdas=[1, 0.2, 0.15, 0.11]).measures["at_edge"] == 0
+    assert mimic(hs, "lasso", lambdas=[1, 0.2, 0.15, 0.11], relative=False).measures["at_edge"] == 0
     for lambdas, word in [([0.5, 0.4, 0.3], "smallest"), ([1e-3, 1e-4], "largest")]:
-        fit = mimic(hs, "lasso", lambdas=lambdas, criterion="bic" if word == "smallest" else "cv_1se")
+        fit = mimic(hs, "lasso", lambdas=lambdas, criterion="bic" if word == "smallest" else "cv_1se", relative=False)
         assert fit.measures["at_edge"] == 1
         assert word in fit.message
+
+
+@pytest.mark.parametrize("criterion", ["bic", "cv"])
+@pytest.mark.parametrize("method", ["lasso", "adaptive_lasso"])
+def test_a_grid_from_the_data_goes_on_where_the_choice_lies_at_its_end(method, criterion):
+    """Every weight is real and large, so the best model is nearly ML's."""
+    data = simstudy.simulate("regression", n=2000, seed=1, predictors=4, weights=[1, 1, 1, 1])
+    model = "y ~ x1 + x2 + x3 + x4"
+    fit, ml = simstudy.fit(model, data, method, "regressions", criterion=criterion), simstudy.fit(model, data)
+    assert (fit.measures["at_edge"], fit.message) == (0, "")
+    if criterion == "bic":
+        assert len(fit.path) > 40
+        assert np.abs((fit.theta - ml.theta) / ml.columns["se"]).max() < 0.01
 
 
 @pytest.mark.parametrize("criterion", ["bic", "aic", "ebic"])
 def test_criteria_follow_their_formulas(hs, criterion):
     from math import comb
 
-    fit = mimic(hs, "lasso", criterion=criterion)
+    fit = mimic(hs, "lasso", criterion=criterion, relative=False)
     path, chosen = fit.path, (fit.path.filter(like="f~x") != 0).sum(axis=1)
     saturated = fit.measures["unrestricted.logl"]
     deviance = 301 * (path["objective"] - path["lambda"] * path.filter(like="f~x").abs().sum(axis=1)) - 2 * saturated
@@ -235,6 +296,14 @@ def test_stability_selection_finds_the_real_predictors():
     assert frequency[["f~x4", "f~x7"]].min() > 0.9
     assert frequency.sum() <= 3 + 1e-9
     assert ((values(fit)[frequency.index] != 0) == (frequency >= 0.75)).all()
+
+
+@pytest.mark.parametrize(("predictors", "real"), [(10, 5), (10, 10), (10, 0)])
+def test_stability_selection_has_room_for_every_clear_effect(predictors, real):
+    data = simstudy.simulate("regression", n=5000, seed=1, predictors=predictors, weights=[0.3], nonzero=real)
+    fit = simstudy.fit(f"y ~ {' + '.join(data.filter(like='x'))}", data, "lasso", "regressions", criterion="stability")
+    assert (fit.theta[:real] != 0).all()
+    assert (fit.theta[real:predictors] != 0).sum() <= (0 if real else 1)  # the bound on the expected number
 
 
 def test_more_predictors_than_cases():

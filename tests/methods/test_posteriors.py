@@ -17,7 +17,8 @@ from simstudy.methods.bayesian.sampler import Sampling
 from simstudy.methods.bayesian.summaries import summarize
 from simstudy.methods.bayesian.target import Posterior
 from simstudy.sem.backend import jax
-from simstudy.sem.densities import observed_moments
+from simstudy.sem.densities import deviances
+from simstudy.sem.layout import observed_moments
 from simstudy.sem.structured import structured_deviance
 
 STAN = pd.read_csv(Path(__file__).with_name("stan_posteriors.csv"))  # written by benchmarks/stan_reference.py
@@ -133,7 +134,7 @@ def test_ridge_is_the_mode_under_the_matching_normal_prior(hs):
     model, options = "f =~ x1 + x2 + x3\nf ~ x4 + x5", {"penalize": ["regressions"], "meanstructure": True}
     strength = simstudy.penalty_strength("ridge", 0.004, 301)
     ridge = simstudy.fit(model, hs, method="ridge", lambdas=[strength], **options)
-    # A uniform prior on a variance is flat where it counts. Its Jacobian in the sampler's coordinates is taken off.
+    # A uniform prior on a variance is flat where it counts.
     flat = {"loadings": "normal(0, 1e6)", "intercepts": "normal(0, 1e6)", "variances": "uniform(0, 50)[variance]"}
     fit = simstudy.fit(
         model,
@@ -144,18 +145,81 @@ def test_ridge_is_the_mode_under_the_matching_normal_prior(hs):
         seed=1,
         **options,
     )
-    posterior = Posterior(fit.structure)
-    is_variance = np.array([p.kind == "variance" for p in fit.model.coordinates])
-
-    @jax.jit
-    @jax.value_and_grad
-    def negative_log_density(position):
-        variances = posterior.draw(position, fit.data)["theta"][is_variance]
-        return posterior.potential(position, fit.data) + jax.numpy.log(variances * (50 - variances)).sum()
-
-    mode = optimize.minimize(negative_log_density, np.zeros(len(fit.theta)), jac=True, tol=1e-9).x
-    assert np.allclose(posterior.draw(mode, fit.data)["theta"], ridge.theta, atol=1e-5)
+    density = density_of_theta(fit)
+    mode = optimize.minimize(lambda z: -density(z)[1], np.zeros(len(fit.theta)), jac="3-point", tol=1e-9).x
+    assert np.allclose(density(mode)[0], ridge.theta, atol=1e-5)
     assert simstudy.prior_scale("lasso", 0.1, 200) == pytest.approx(0.1)
+
+
+def density_of_theta(fit):
+    """From a position of the sampler to θ and its log density, with the Jacobian found by differences and taken off."""
+    posterior = Posterior(fit.structure)
+    draw = jax.jit(jax.vmap(lambda position: posterior.draw(position, fit.data)["theta"]))
+    potential = jax.jit(lambda position: posterior.potential(position, fit.data))
+
+    def at(position):
+        steps = 1e-3 * np.eye(len(position))
+        thetas = np.asarray(draw(position + np.vstack([0 * position, steps, -steps])))
+        jacobian = np.subtract(*np.split(thetas[1:], 2)) / 2e-3
+        return thetas[0], -float(potential(position)) - np.linalg.slogdet(jacobian)[1]
+
+    return at
+
+
+def test_the_sampler_has_the_stated_density_wherever_the_covariances_lie(hs):
+    """Shrunk covariances beside a free one, two markers, and priors on an SD, a variance and a precision."""
+    model = "a =~ x1 + x2 + x3; b =~ x4 + x5 + x6; b ~ a; x1 ~~ x2 + x4 + x5; x2 ~~ x4; x4 ~~ x5"
+    priors = {"loadings": "normal(1, 2)", "variances": "gamma(2, 1)[sd]", "x2~~x2": "lognormal(0, 1)[variance]"}
+    priors |= {"x4~~x4": "gamma(3, 2)[precision]", "x2~~x4": "lkj(2)", "x4~~x5": "student_t(4, 0, 1)"}
+    shrunk = ["x1~~x2", "x1~~x4", "x1~~x5", "b~a"]
+    options = {"variance": 0.5, "relative": False, "priors": priors, "draws": 20, "max_draws": 20}
+    fit = simstudy.fit(model, hs.iloc[:60], "bayes_ridge", shrunk, **options)
+    density, gaps = density_of_theta(fit), []
+    for position in np.random.default_rng(0).normal(0, 3, (20, len(fit.theta))):
+        theta, ours = density(position)
+        v = dict(zip((p.name for p in fit.model.coordinates), theta, strict=True))
+        items = ["x1", "x2", "x4", "x5"]
+        block = np.array([[v.get(f"{a}~~{b}", v.get(f"{b}~~{a}", 0)) for a in items] for b in items])
+        assert np.linalg.eigvalsh(block).min() > 0
+        sd = np.sqrt([v[f"{name}~~{name}"] for name in ("x1", "x3", "x5", "x6", "a", "b")])
+        terms = [
+            stats.norm.logpdf([v[name] for name in shrunk], 0, 0.5**0.5).sum(),
+            stats.norm.logpdf([v[name] for name in v if "=~" in name], 1, 2).sum(),
+            (stats.gamma.logpdf(sd, 2) - np.log(sd)).sum(),
+            stats.lognorm.logpdf(v["x2~~x2"], 1) + stats.invgamma.logpdf(v["x4~~x4"], 3, scale=2),
+            stats.t.logpdf(v["x4~~x5"], 4),
+            np.linalg.slogdet(block)[1] - np.log(np.diag(block)).sum() - np.log(v["x2~~x2"] * v["x4~~x4"]) / 2,
+            -30 * deviances(fit.model.layout, theta[None], fit.data.statistics)[0],
+        ]
+        gaps.append(ours - sum(terms))
+    assert np.ptp(gaps) < 1e-5
+
+
+THREE = "a =~ x1 + x2 + x3; b =~ x4 + x5 + x6; c =~ x7 + x8 + x9"
+DEMOCRACY = """
+ind60 =~ x1 + x2 + x3; dem60 =~ y1 + y2 + y3 + y4; dem65 =~ y5 + y6 + y7 + y8; dem60 ~ ind60; dem65 ~ ind60 + dem60
+"""
+DEMOCRACIES = Path(__file__).parents[1] / "lavaan/data/political_democracy.csv"
+
+
+def test_a_horseshoe_on_all_residual_covariances_converges(hs):
+    fit = simstudy.fit(THREE, hs, "horseshoe", "residual_covariances")
+    assert fit.status == "ok"
+    assert fit.measures["divergences"] < 0.01 * fit.measures["draws"]
+
+
+def test_standardized_values_and_fit_come_from_the_draws():
+    """With std_lv the scale of dem65 has a long tail, so the mean of θ is unlike any draw."""
+    fit, ml = (simstudy.fit(DEMOCRACY, DEMOCRACIES, method, std_lv=True) for method in ("bayes", "ml"))
+    assert fit.status == "ok"
+    assert table(fit).loc["dem65=~y5", "standardized"] == pytest.approx(0.80, abs=0.015)
+    assert (table(fit)["standardized"] - table(ml)["standardized"]).abs().max() < 0.06
+    fitted = observed_moments(fit.model.layout, fit.theta_draws).sigma.mean(axis=(0, 1))[0]
+    observed = pd.read_csv(DEMOCRACIES)[list(fit.model.observed)].cov(ddof=0).to_numpy()
+    residuals = (observed - fitted) / np.sqrt(np.outer(np.diag(observed), np.diag(observed)))
+    assert fit.measures["srmr"] == pytest.approx(np.sqrt((residuals[np.tril_indices(11)] ** 2).mean()))
+    ratio = np.linalg.solve(fitted, observed)
+    assert fit.measures["chisq"] == pytest.approx(75 * (np.trace(ratio) - np.linalg.slogdet(ratio)[1] - 11))
 
 
 def one_factor(loading=0.7, n=300):
@@ -244,14 +308,26 @@ def test_a_tiny_variance_is_no_false_mode():
         assert deviance(fit.model.layout, True, theta, fit.sample.statistics) > best
 
 
+MANY = {"use": "mimic", "predictors": 48, "weights": [0.5, 0.25], "nonzero": 2}
+
+
 @pytest.mark.parametrize(("n", "seed"), [(100, 3), (100, 4), (50, 3)])
 def test_many_predictors_do_not_collapse_the_factor(n, seed):
-    """At the joint mode of these samples the factor has almost no variance. NUTS crawls in coordinates built there."""
-    population = {"use": "mimic", "predictors": 48, "weights": [0.5, 0.25], "nonzero": 2}
-    data, analysis = simstudy.simulate(population, n=n, seed=seed), build_population(population).analysis
-    fit = simstudy.fit(data=data, method="horseshoe", max_draws=2000, **analysis)
-    assert fit.status == "ok"
-    assert fit.measures["gradients"] < 60 * fit.measures["draws"]
+    """At the joint mode of these samples the factor has almost no variance, and at N = 50 its scale has a long tail."""
+    data, analysis = simstudy.simulate(MANY, n=n, seed=seed), build_population(MANY).analysis
+    for chains in range(3):
+        fit = simstudy.fit(data=data, method="horseshoe", max_draws=2000, seed=chains, **analysis)
+        assert fit.status == "ok"
+        assert fit.measures["gradients"] < 60 * fit.measures["draws"]
+
+
+def test_a_marker_that_leaves_the_sign_open_is_no_convergence():
+    """The marker is made exactly unrelated to every other variable, so half of the posterior has the other sign."""
+    data = simstudy.simulate(MANY, n=200, seed=1)
+    others = data.drop(columns="y1").assign(one=1)
+    data["y1"] -= others @ np.linalg.lstsq(others, data["y1"])[0]
+    fit = simstudy.fit(data=data, method="horseshoe", max_draws=1000, **build_population(MANY).analysis)
+    assert fit.status == "not_converged"
 
 
 def test_weak_priors_do_not_identify_a_model(hs):
@@ -280,7 +356,7 @@ def test_bad_priors_are_refused(hs, priors, message):
 def test_a_mode_at_zero_does_not_pass_for_the_posterior(hs):
     """With all loadings under a tight Laplace prior, a vanished factor is a local mode with next to no mass."""
     scores = (items := hs[[f"x{i}" for i in range(1, 7)]]) / items.std()
-    model, options = "f =~ x1 + x2 + x3 + x4 + x5 + x6", {"std_lv": True, "penalize": "loadings"}
+    model, options = "f =~ x1 + x2 + x3 + x4 + x5 + x6", {"std_lv": True, "penalize": "loadings", "relative": False}
     path = simstudy.fit(model, scores, "lasso", lambdas=[0.65, 5], **options).path.set_index("lambda")
     assert len(hs) / 2 * (path["objective"][5] - path["objective"][0.65]) > 30  # the log odds of the two modes
     fit, torn = (

@@ -1,14 +1,16 @@
 """Every prior, on one small model: its own draws, its calibration, and its two sets of coordinates."""
 
 import numpy as np
+import numpyro
 import pytest
 from arviz_stats.base import array_stats
 from calibration import CASES, WEIGHTS, N, calibrate, fit, simulate
 from scipy import stats
 
+import simstudy
 from simstudy.methods.bayesian import method, shrinkage, target
-from simstudy.methods.bayesian.pilot import Coordinates
-from simstudy.sem.backend import TRACES
+from simstudy.sem.backend import TRACES, jax
+from simstudy.sem.validation import schema
 
 QUICK = {"draws": 100, "max_draws": 100}
 FAMILY_WISE = 0.01 / (len(CASES) * 14)
@@ -48,8 +50,9 @@ def test_informed_and_plain_coordinates_give_the_same_posterior(label, monkeypat
     def uninformed(*arguments):
         """θ = s·z, and the other parameters as they are."""
         pilot = run_pilot(*arguments)
-        zeros = Coordinates(*map(np.zeros_like, pilot.coordinates))
-        return pilot._replace(coordinates=zeros._replace(root=np.eye(len(zeros.root))))
+        zeros = jax.tree.map(np.zeros_like, pilot.coordinates)
+        factors = zeros.factors._replace(width=zeros.factors.width + 1)
+        return pilot._replace(coordinates=zeros._replace(root=np.eye(len(zeros.root)), factors=factors))
 
     monkeypatch.setattr(method, "run_pilot", uninformed)
     plain = fit(label, one_sample(), 2, draws=3000, target_accept=0.95)
@@ -82,6 +85,39 @@ def test_a_fit_samples_on_until_its_cap():
     assert extended.status == "ok"
     assert extended.measures["rhat"] <= 1.01
     assert min(extended.measures["ess_bulk"], extended.measures["ess_tail"]) >= 400
+
+
+def test_a_relative_prior_is_the_raw_one_in_each_weights_unit():
+    data = one_sample().assign(x2=lambda frame: 1000 * frame["x1"] + frame["x2"])
+    raw, relative = (fit("horseshoe", data, 0, relative=flag, **QUICK).prior_draws(5) for flag in (False, True))
+    units = np.array([relative[name] / raw[name] for name in WEIGHTS])
+    assert units * data[["x1", "x2", "x3"]].std().to_numpy()[:, None] == pytest.approx(units[0, 0] * data["x1"].std())
+
+
+def test_many_divergences_are_no_convergence(monkeypatch):
+    """The same well-mixed draws are ok with 0.9% of them marked as divergent, and not with 1.1%."""
+    run_nuts = method.run_nuts
+    for divergences, status in ((36, "ok"), (44, "not_converged")):
+
+        def diverging(*arguments, count=divergences):
+            run = run_nuts(*arguments)
+            return run._replace(divergences=count * run.draws["diverging"].size // 4000)
+
+        monkeypatch.setattr(method, "run_nuts", diverging)
+        found = fit("bayes_ridge, fixed", one_sample(), 1)
+        assert (found.status, "diverged" in found.message) == (status, status != "ok")
+
+
+def test_a_discrete_site_is_refused_by_name():
+    @schema
+    class Mixture(simstudy.ShrinkagePrior):
+        name = "mixture"
+
+        def scales(self, count, n):
+            return 0.01 + numpyro.sample("included", numpyro.distributions.Bernoulli(0.5).expand([count]))
+
+    with pytest.raises(simstudy.InputError, match="NUTS needs continuous sites, and 'included' is discrete"):
+        Mixture().check(fit("bayes_ridge, fixed", one_sample(), 0, **QUICK).model)
 
 
 def test_inclusion_probabilities_follow_the_evidence():

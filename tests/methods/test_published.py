@@ -37,7 +37,7 @@ def test_ml(scores):
 )
 def test_ridge(scores, strength, printed, bic):
     """The paper minimized F_ML/2 + λΣθ², so its λ is half of ours."""
-    fit = simstudy.fit(MODEL, scores, method="ridge", lambdas=[strength], **OPTIONS)
+    fit = simstudy.fit(MODEL, scores, method="ridge", lambdas=[strength], relative=False, **OPTIONS)
     assert loadings(fit)[:3] == pytest.approx(printed, abs=0.003)
     assert printed_bic(fit) == pytest.approx(bic, abs=0.3)
 
@@ -47,6 +47,6 @@ def test_ridge(scores, strength, printed, bic):
     [(0.01, [0.309, 0.154, 0.140, 0.835, 0.835, 0.819]), (0.005, [0.244, 0.120, 0.107, 0.830, 0.832, 0.810])],
 )
 def test_small_variance_priors(scores, variance, printed):
-    fit = simstudy.fit(MODEL, scores, method="bayes_ridge", variance=variance, seed=1, **OPTIONS)
+    fit = simstudy.fit(MODEL, scores, method="bayes_ridge", variance=variance, relative=False, seed=1, **OPTIONS)
     assert fit.status == "ok"
     assert loadings(fit) == pytest.approx(printed, abs=0.02)

@@ -1,0 +1,118 @@
+"""The result of a prior on a structural equation model: summaries of its draws, and of what each draw implies."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpyro import handlers
+lazy import pandas as pd
+
+from simstudy.methods.bayesian.distributions import FAMILIES, POWERS
+from simstudy.methods.bayesian.priors import Structure, assign
+from simstudy.methods.bayesian.sampler import Run
+from simstudy.methods.bayesian.summaries import SampledFit, point_estimates, summarize
+from simstudy.methods.bayesian.target import Data
+from simstudy.methods.point import point_fit
+from simstudy.sem.backend import jax
+from simstudy.sem.densities import deviance_at
+from simstudy.sem.layout import Moments
+from simstudy.sem.model import Model
+from simstudy.sem.sample import Sample
+from simstudy.sem.solution import solutions
+from simstudy.sem.symmetry import Symmetry
+
+_NUMBERS_AT_ONCE = 50_000  # in one matrix over a slice of the draws, which then stays in the processor's cache
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class PosteriorFit(SampledFit):
+    structure: Structure
+    data: Data
+    mean_moments: Moments
+    swept: list[tuple[float, str, np.ndarray]] = dataclasses.field(default_factory=list)
+
+    @classmethod
+    def of(cls, method: Any, sample: Sample, run: Run, structure: Structure, data: Data) -> PosteriorFit:
+        owners = sample.model.map.owners
+        columns, moments = _summaries(method, sample, run)
+        # A shrunk parameter counts by the share of its precision that the data supply, as under frequentist ridge.
+        variances = columns["se"][owners[list(structure.shrunk)]] ** 2
+        npar = structure.unshrunk + np.minimum(variances * data.coordinates.precision, 1).sum()
+        point = point_fit(method, sample, columns["estimate"][owners], deviance_at(moments, sample.statistics), npar)
+        point.columns |= columns
+        return cls(**vars(point), run=run, structure=structure, data=data, mean_moments=moments)
+
+    @property
+    def moments(self) -> Moments:
+        """The mean of the draws' moments. Those of the mean θ can fit far worse than any draw does."""
+        return self.mean_moments
+
+    def rearrange(self, symmetry: Symmetry) -> None:
+        super().rearrange(symmetry)
+        theta = symmetry.on_theta(self.model, self.theta_draws)
+        self.run = self.run._replace(draws=self.run.draws | {"theta": theta}, values=free_values(self.model, theta))
+        if (symmetry.on_parameters(self.model, self.parameters)[0] < 0).any():
+            columns = _summaries(self.method, self.sample, self.run)[0]
+            self.columns |= {name: column for name, column in columns.items() if name != "inclusion"}
+
+    @property
+    def theta_draws(self) -> np.ndarray:
+        return self.run.draws["theta"]
+
+    @cached_property
+    def path(self) -> pd.DataFrame | None:
+        if not self.swept:
+            return None
+        scales, statuses, estimates = zip(*self.swept, strict=True)
+        return self.trajectories({"scale": scales, "status": statuses}, np.array(estimates))
+
+    def prior_draws(self, count: int, seed: int = 0) -> dict[str, np.ndarray]:
+        """Draws from the priors alone, by parameter. Covariances sampled as correlations are left out."""
+        method, model = self.data.prior, self.model
+        shrunk, rng, key = method.shrunk(model), np.random.default_rng(seed), jax.random.key(seed)
+        found: dict[int, Any] = {}
+        if shrunk:
+            found |= zip(
+                shrunk, (draw_shrunk(method, len(shrunk), self.data.n, count, seed) * self.data.units).T, strict=True
+            )
+        runs = assign(model, method.priors, shrunk).priors.items()
+        for ((prior, _), where), units in zip(runs, self.data.values.units, strict=True):
+            key = jax.random.fold_in(key, rng.integers(2**31))
+            x = np.asarray(FAMILIES[prior.family].distribution(*prior.arguments).sample(key, (len(where), count)))
+            for j, row, unit in zip(where, x, units, strict=True):
+                found[j] = (row[row > 0] * unit) ** float(POWERS[prior.on]) if prior.on else row * unit
+        return {model.coordinates[j].key: found[j] for j in sorted(found)}
+
+
+def draw_shrunk(prior: Any, parameters: int, n: float, count: int, seed: int) -> np.ndarray:
+    """`count` draws of the shrunk parameters from the prior alone."""
+    keys = jax.random.split(jax.random.key(seed), count)
+    scales = jax.jit(jax.vmap(lambda key: handlers.seed(prior.scales, key)(parameters, n)))(keys)
+    return np.asarray(scales).reshape(count, -1) * np.random.default_rng(seed).standard_normal((count, parameters))
+
+
+def free_values(model: Model, theta: np.ndarray) -> np.ndarray:
+    """The free parameters with the shape (parameter, chain, draw), from θ with the shape (chain, draw, coordinate)."""
+    return np.ascontiguousarray(np.moveaxis(model.values(theta), -1, 0)[[p.free for p in model.parameters]])
+
+
+def _summaries(method: Any, sample: Sample, run: Run) -> tuple[dict[str, np.ndarray], Moments]:
+    """The columns of the fit, and the mean of the draws' moments."""
+    model, columns = sample.model, {}
+    draws = run.draws["theta"].reshape(-1, len(model.coordinates))
+    fixed, free = model.values(draws[0]), np.array([p.free for p in model.parameters])
+    for name, values in summarize(run.values, method).items():
+        columns[name] = fixed * {"estimate": 1, "lower": 1, "upper": 1, "se": 0}.get(name, np.nan)
+        columns[name][free] = values
+    if "inclusion" in run.draws:
+        columns["inclusion"] = model.on_penalized_rows(run.draws["inclusion"].mean(axis=(0, 1)))
+    layout, standardized, sums = model.layout, [], []
+    step = max(1, _NUMBERS_AT_ONCE // (layout.groups * layout.variables * (layout.variables + layout.predictors)))
+    for first in range(0, len(draws), step):
+        values, moments = solutions(sample, draws[first : first + step])
+        standardized.append(values)
+        sums.append([matrices.sum(axis=0) for matrices in moments])
+    columns["standardized"] = point_estimates(np.concatenate(standardized).T, method)
+    return columns, Moments(*(np.sum(parts, axis=0) / len(draws) for parts in zip(*sums, strict=True)))
