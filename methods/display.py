@@ -185,7 +185,7 @@ def _comparison(fits: Mapping[str, Fit]) -> tuple[list[str], list[Block], list[s
 def _legend(fits: Sequence[Fit]) -> list[str]:
     lines = {
         "* penalized or shrunk. A bare 0 is exactly zero.": any(p.penalized for f in fits for p in f.parameters),
-        "Measures of fit are taken at these estimates. The chi-square is a test only under ML.": any(
+        "Measures of fit are taken at the fitted moments. The chi-square is a test only under ML.": any(
             fit.method.name != "ml" and "chisq" in fit.measures for fit in fits
         ),
     }

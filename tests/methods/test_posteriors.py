@@ -152,18 +152,18 @@ def test_ridge_is_the_mode_under_the_matching_normal_prior(hs):
 
 
 def density_of_theta(fit):
-    """From a position of the sampler to θ and its log density, with the Jacobian found by differences and taken off."""
+    """From a position of the sampler to θ and its log density, with the Jacobian found by autodiff and taken off."""
     posterior = Posterior(fit.structure)
-    draw = jax.jit(jax.vmap(lambda position: posterior.draw(position, fit.data)["theta"]))
-    potential = jax.jit(lambda position: posterior.potential(position, fit.data))
 
+    def theta(position):
+        return posterior.draw(position, fit.data)["theta"]
+
+    @jax.jit
     def at(position):
-        steps = 1e-3 * np.eye(len(position))
-        thetas = np.asarray(draw(position + np.vstack([0 * position, steps, -steps])))
-        jacobian = np.subtract(*np.split(thetas[1:], 2)) / 2e-3
-        return thetas[0], -float(potential(position)) - np.linalg.slogdet(jacobian)[1]
+        jacobian = jax.numpy.linalg.slogdet(jax.jacrev(theta)(position))[1]
+        return theta(position), -posterior.potential(position, fit.data) - jacobian
 
-    return at
+    return lambda position: jax.device_get(at(position))
 
 
 def test_the_sampler_has_the_stated_density_wherever_the_covariances_lie(hs):
