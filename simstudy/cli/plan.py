@@ -15,13 +15,13 @@ lazy from simstudy.sem.selectors import Parameter
 lazy from simstudy.study import precision
 lazy from simstudy.study.config import Shard
 lazy from simstudy.study.design import Cell, Study
+lazy from simstudy.study.folders import open_folder
 lazy from simstudy.study.forecast import REPLICATIONS, run_trial, trial_cells
 lazy from simstudy.study.manifest import make_manifest
 lazy from simstudy.study.meaning import level_label
 lazy from simstudy.study.progress import Voice, duration
-lazy from simstudy.study.runner import default_folder, open_study
+lazy from simstudy.study.runner import open_study
 lazy from simstudy.study.schedule import missing_work
-lazy from simstudy.study.store import Store
 
 _MAX_CONDITIONS, _MAX_COLUMNS, _MAX_PARAMETERS = 40, 6, 60
 
@@ -36,10 +36,10 @@ def plan(
     full: Annotated[bool, typer.Option("--all", help="Show every condition and true value.")] = False,
 ) -> None:
     """Check a study, and show its true values and cost. Nothing is saved."""
-    checked = open_study(study, overrides or (), jobs, plugin or ())
+    checked, store = open_folder(open_study(study, overrides or (), jobs, plugin or ()), out)
     precision.check(checked)
-    store, planned = Store(out or default_folder(checked)), dict.fromkeys(checked.conditions, checked.replications)
-    store.check(make_manifest(checked, planned, store.manifests()))
+    planned = dict.fromkeys(checked.conditions, checked.replications)
+    store.check([make_manifest(checked, planned, store.manifests())])
     pieces = missing_work(checked, planned, store.finished(), Shard())
     left = Counter({cell: len(piece.replications) for piece in pieces for cell in piece.cells})
     _print_conditions(checked, full)

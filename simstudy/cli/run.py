@@ -1,7 +1,6 @@
 """`simstudy run` and `simstudy merge`."""
 
 import shlex
-import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +16,7 @@ lazy from simstudy.study.config import RunError, Shard
 lazy from simstudy.study.progress import Voice
 lazy from simstudy.study.reading import Reader
 lazy from simstudy.study.runner import Job, open_study
+lazy from simstudy.study.stopping import raising_on_sigterm
 
 _RESUME = "What was saved is kept. To resume, run the same command again"
 
@@ -31,17 +31,14 @@ def run(
 ) -> None:
     """Run, resume or extend a study, and print its summary."""
     job = Job(open_study(study, overrides or (), jobs, plugin or ()), out, Shard.parse(shard), Voice(True))
-    # A scheduler's request to stop is treated as Ctrl-C, so that workers save what they have.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        job.start()
+        with raising_on_sigterm(KeyboardInterrupt()):  # a scheduler's request to stop is treated as Ctrl-C
+            job.start()
     except KeyboardInterrupt:
         print(f"\nStopped. {_RESUME}:\n  simstudy {shlex.join(sys.argv[1:])}", file=sys.stderr)
         raise typer.Exit(130) from None
     except RunError as error:
         raise RunError(f"{error} {_RESUME}.") from None
-    finally:
-        signal.signal(signal.SIGTERM, before)
     folder = shlex.quote(str(job.store.folder))
     if job.submits or job.shard.total > 1:
         say("\n".join([*job.notes, f"See how far the whole study is: simstudy status {folder}"]))

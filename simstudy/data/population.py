@@ -12,6 +12,7 @@ from simstudy.sem.model import Model
 from simstudy.sem.validation import InputError
 
 GROUP_COLUMN = "group"
+MAX_CELLS = 200_000_000
 
 
 class Draw(NamedTuple):
@@ -72,10 +73,18 @@ class Population(ABC):
         return {"use": self.name, **(dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {})}
 
 
+def check_sample_size(n: int, population: Population) -> None:
+    if (cells := n * len(population.variables)) > MAX_CELLS:
+        raise InputError(
+            f"A sample of {n:,} has {cells:,} cells, and the limit is {MAX_CELLS:,}. Use fewer cases or variables."
+        )
+
+
 def checked(draw: Callable[..., Draw]) -> Callable[..., Draw]:
     """A plugin's `draw`, held to what its class declares. Models are compiled from the declaration."""
 
     def checked_draw(self: Population, n: int, rng: np.random.Generator) -> Draw:
+        check_sample_size(n, self)
         drawn, who = draw(self, n, rng), f"The population '{self.name}'"
         if not isinstance(drawn, Draw) or (drawn.membership is None) != (len(self.groups) == 1):
             raise InputError(f"{who} must return simstudy.Draw(columns), with a membership if it has several groups.")

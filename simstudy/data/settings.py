@@ -1,6 +1,7 @@
 """The settings that every structural population takes, whether it is written as syntax or comes from a family."""
 
-from typing import Annotated
+import dataclasses
+from typing import Annotated, Any
 
 import pydantic
 
@@ -34,6 +35,33 @@ class Settings:
         if len(set(names) - {""}) < count:
             raise InputError("Each group needs a name of its own.")
         return names if count > 1 else ("",)
+
+
+# `StructuralPopulation.content` spells these out itself. The lists never grow.
+_FIRST_SETTINGS = frozendict(
+    {
+        Settings: (
+            *("standardized", "groups", "group_shares", "skewness", "kurtosis"),
+            *("likert", "missing", "rmsea", "rmsea_seed"),
+        ),
+        Likert: ("categories", "thresholds", "variables"),
+        Missing: ("rate", "mechanism", "variables", "cause", "strength"),
+    }
+)
+
+
+def later_settings(settings: Settings) -> dict[str, Any]:
+    """The settings that were added after the first release, and are not at their defaults.
+
+    A population's content seeds its samples, so a new setting may enter it only when it is used.
+    """
+    found = {}
+    for cls, block in ((Settings, settings), (Likert, settings.likert), (Missing, settings.missing)):
+        for field in dataclasses.fields(cls) if block else ():
+            default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+            if field.name not in _FIRST_SETTINGS[cls] and getattr(block, field.name) != default:
+                found[f"{cls.__name__.lower()}.{field.name}"] = getattr(block, field.name)
+    return found
 
 
 def check_group_count(count: int) -> None:

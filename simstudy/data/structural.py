@@ -11,8 +11,8 @@ import numpy as np
 from simstudy.data import nonnormal
 from simstudy.data.likert import Likert, Scoring
 from simstudy.data.model_error import with_model_error
-from simstudy.data.population import GROUP_COLUMN, Draw, Population, Truth
-from simstudy.data.settings import Settings
+from simstudy.data.population import GROUP_COLUMN, Draw, Population, Truth, check_sample_size
+from simstudy.data.settings import Settings, later_settings
 from simstudy.data.structure import mixture, rounded
 from simstudy.data.truth import true_values
 from simstudy.data.values import Values, assemble
@@ -21,8 +21,6 @@ from simstudy.sem.layout import conditional_moments
 from simstudy.sem.model import Model
 from simstudy.sem.syntax import parse
 from simstudy.sem.validation import InputError, listing, suggest
-
-MAX_CELLS = 200_000_000
 
 
 class StructuralPopulation(Population):
@@ -81,17 +79,17 @@ class StructuralPopulation(Population):
             items = [self.variables[column] for column in self.scoring.columns]
             content["likert"] = {"variables": items, "thresholds": (self.settings.likert.cuts.round(10) + 0).tolist()}
         if self.missing:
-            content["missing"] = dataclasses.asdict(self.missing) | {"variables": list(self.missing.variables)}
+            content["missing"] = {
+                name: getattr(self.missing, name) for name in ("rate", "mechanism", "cause", "strength")
+            }
+            content["missing"]["variables"] = list(self.missing.variables)
         if self.settings.rmsea:
             content["rmsea"] = {"value": self.settings.rmsea, "seed": self.settings.rmsea_seed}
             content["rmsea"]["free"] = {entry.name: free for entry, free in self._freed().items()}
-        return content
+        return content | later_settings(self.settings)
 
     def draw(self, n: int, rng: np.random.Generator) -> Draw:
-        if n * len(self.variables) > MAX_CELLS:
-            raise InputError(
-                f"A sample of {n:,} has {n * len(self.variables):,} cells, and the limit is {MAX_CELLS:,}."
-            )
+        check_sample_size(n, self)
         edges = np.floor(np.cumsum([0, *self.shares]) * n + 0.5 + 1e-9).astype(int)
         data = rng.standard_normal((n, len(self.variables)))
         for group, rows in enumerate(np.split(data, edges[1:-1])):

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from simstudy.sem.selectors import Parameter
 from simstudy.study.meaning import level_label
+from simstudy.study.migrations import FORMAT
 
-FORMAT = 1
 STATUSES = ("ok", "not_converged", "unidentified", "error")
 DIAGNOSTICS = (
     *("logl", "npar", "bic", "lambda", "at_edge"),
@@ -87,10 +88,26 @@ def encode(records: Sequence[Record], factors: Mapping[str, str]) -> bytes:
     for record in records:
         runs.setdefault((record.cell, record.rows), []).append(record)
         keys.setdefault(record.cell, []).append(record.replication)
-    schema = chunk_schema(factors).with_metadata({"simstudy": json.dumps({"format": FORMAT, "fits": keys})})
-    table = pa.Table.from_batches([_batch(run, schema) for run in runs.values()], schema)
+    schema = chunk_schema(factors)
+    return _file(pa.Table.from_batches([_batch(run, schema) for run in runs.values()], schema), keys)
+
+
+def with_keys(data: bytes, keys: Mapping[str, str]) -> bytes:
+    """A chunk whose cells have the keys that another folder gives them."""
+    fits: dict[str, list[int]] = {}
+    for cell, replications in (stored := stored_keys(data)).items():
+        fits.setdefault(keys.get(cell, cell), []).extend(replications.tolist())
+    if fits.keys() == stored.keys():
+        return data
+    table = pq.read_table(pa.BufferReader(data))
+    cells = pa.array([keys.get(cell, cell) for cell in stored]).take(pc.index_in(table["cell"], pa.array(list(stored))))
+    return _file(table.set_column(table.column_names.index("cell"), "cell", cells), fits)
+
+
+def _file(table: pa.Table, fits: Mapping[str, list[int]]) -> bytes:
+    table = table.replace_schema_metadata({"simstudy": json.dumps({"format": FORMAT, "fits": fits})})
     sink = pa.BufferOutputStream()
-    repeating = [name for name in schema.names if name not in VALUES]
+    repeating = [name for name in table.column_names if name not in VALUES]
     pq.write_table(table, sink, compression="snappy", use_dictionary=repeating, write_statistics=False)
     return sink.getvalue().to_pybytes()
 

@@ -10,8 +10,10 @@ from typing import Annotated, Any
 from simstudy.sem.validation import InputError, listing, suggest
 from simstudy.study.chunks import RESERVED
 from simstudy.study.config import MAX_CONDITIONS, MAX_METHODS
-from simstudy.study.loader import BLOCKS, references
+from simstudy.study.levels import as_list, as_shown
+from simstudy.study.loader import BLOCKS
 from simstudy.study.meaning import canonical, describe, digest
+from simstudy.study.references import references
 
 Levels = dict[str, Any]
 
@@ -28,7 +30,7 @@ def expand_conditions(config: Mapping[str, Any]) -> list[Levels]:
         if odd := sorted(set(block) ^ set(names)):
             raise InputError(f"Listed conditions need the same factors, but 1 and {number} differ in: {listing(odd)}.")
     _check_factors(names, config)
-    axes = [{name: _as_list(block[name]) for name in names} for block in blocks]
+    axes = [{name: as_list(block[name]) for name in names} for block in blocks]
     if (count := sum(map(_size, axes))) > MAX_CONDITIONS:
         raise InputError(f"The study has {count:,} conditions, and the limit is {MAX_CONDITIONS:,}.")
     cells = [cell for block in axes for cell in _cross(block, "conditions")]
@@ -70,10 +72,6 @@ def _check_factors(names: list[str], config: Mapping[str, Any]) -> None:
             )
 
 
-def _as_list(levels: Any) -> list[Any]:
-    return levels if isinstance(levels, list) else [levels]
-
-
 def _size(axes: Mapping[str, list[Any]]) -> int:
     return math.prod(map(len, axes.values()))
 
@@ -88,8 +86,8 @@ def _cross(axes: Mapping[str, list[Any]], where: str) -> list[Levels]:
 def _refuse_repeats(cells: list[Levels], where: str) -> None:
     seen = set()
     for cell in cells:
-        if (key := digest(cell)) in seen:
-            raise InputError(f"'{where}' gives {describe(cell)} twice.")
+        if (key := digest(as_shown(cell))) in seen:
+            raise InputError(f"'{where}' gives {describe(as_shown(cell))} twice.")
         seen.add(key)
 
 

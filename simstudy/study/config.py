@@ -12,6 +12,7 @@ from simstudy.sem.validation import Count, InputError, Names, Natural, Positive,
 MAX_CONDITIONS = 10_000
 MAX_METHODS = 1_000
 MAX_FITS = 50_000_000
+MAX_DEPTH = 24  # of lists, mappings and references within one another
 
 # These are written into a batch script, where a space or a line break would start something else.
 Word = Annotated[str, pydantic.Field(pattern=r"^[\w.,:=@&|*/+\[\]-]+$", coerce_numbers_to_str=True)]

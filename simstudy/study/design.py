@@ -1,16 +1,16 @@
 """A checked study: every condition's population, and every method's model and true values in it."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from simstudy.data.population import GROUP_COLUMN, Draw, Population, Truth
-from simstudy.data.registry import build_population
+from simstudy.data.population import GROUP_COLUMN, Draw, Population, Truth, check_sample_size
+from simstudy.data.registry import build_population, population_class, population_names
 from simstudy.methods.base import Method
 from simstudy.methods.registry import make_method, method_class
 from simstudy.sem.model import Model, compile_model
@@ -20,8 +20,11 @@ from simstudy.sem.validation import InputError, build, check_keys, field_names, 
 from simstudy.study.conditions import Levels, expand_conditions, expand_grid
 from simstudy.study.config import MAX_FITS, Local, Precision, StudyFile, build_executor
 from simstudy.study.loader import Source, resolve
-from simstudy.study.meaning import canonical, describe, digest
-from simstudy.study.plugins import plugin_source
+from simstudy.study.meaning import canonical, describe, digest, without_defaults
+from simstudy.study.migrations import FORMAT
+from simstudy.study.plugin_uses import Dependencies
+
+type Tracker = Callable[[type], Dependencies]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,7 @@ class Condition:
     blocks: dict[str, Any]  # the population and analysis, as the study file gives them here
     meaning: dict[str, Any]
     stream: str  # a hash of the seed, the population's content and n, and of nothing else
+    files: dict[str, str]
 
     def draw(self, replication: int) -> tuple[Draw, int]:
         """A sample, and the seed that every method gets with it."""
@@ -51,8 +55,7 @@ class Target:
     size: int  # free parameters
 
     def model(self) -> Model:
-        model = compile_model(self.analysis, self.groups, self.incomplete)
-        return model if self.truth.direction is None else model.pointing(self.truth.direction)
+        return compile_model(self.analysis, self.groups, self.incomplete)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,8 @@ class Cell:
     method: Method
     target: Target
     meaning: dict[str, Any]
-    key: str  # stored in each of its rows
+    key: str  # stored in each of its rows. A folder that already holds the cell replaces it with its own
+    files: dict[str, str]  # the hash of each module and data file that its plugins read, by path
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +95,10 @@ def build_study(source: Source, only: Sequence[Levels] | None = None) -> Study:
     precision = None if file.precision is None else build(Precision, file.precision, "precision")
     grid = expand_conditions(source.config) if only is None else only
     cells: list[Cell] = []
+    track = cache(Dependencies)
     for levels in grid:
         with _naming(levels if len(grid) > 1 else None, first=not cells):
-            found = _build_cells(file.seed, levels, resolve(source.config, levels))
+            found = _build_cells(file.seed, levels, resolve(source.config, levels), track)
         if (fits := len(grid) * len(found) * file.replications) > MAX_FITS:
             raise InputError(f"The study plans {fits:,} fits, and the limit is {MAX_FITS:,}.")
         cells += found
@@ -111,21 +116,24 @@ def _naming(levels: Levels | None, first: bool) -> Iterator[None]:
         raise InputError(f"In the condition {describe(levels)}: {error}") from None
 
 
-def _build_cells(seed: int, levels: Levels, blocks: Mapping[str, Any]) -> list[Cell]:
+def _build_cells(seed: int, levels: Levels, blocks: Mapping[str, Any], track: Tracker) -> list[Cell]:
+    if (name := blocks["population"].get("use")) in population_names():
+        track(population_class(name))
     population = build_population(blocks["population"])
+    check_sample_size(levels["n"], population)
     check_keys(blocks["analysis"], field_names(Analysis), "analysis")
     grouping = {"group": GROUP_COLUMN} if len(population.groups) > 1 else {}
     shared = {**grouping, **population.analysis, **blocks["analysis"]}
     sampling = canonical({"seed": seed, "population": population.content(), "n": levels["n"]})
     meaning = sampling | {"analysis": _analysis_meaning(build(Analysis, shared, "analysis"))}
-    if code := plugin_source(type(population)):
-        meaning["population_code"] = code
+    if (plugin := track(type(population))).code:
+        meaning |= {"population_code": plugin.code, "population_uses": plugin.uses(population)}
     stated = {"population": blocks["population"], "analysis": canonical(shared)}
-    condition = Condition(levels, population, stated, meaning, digest(sampling))
+    condition = Condition(levels, population, stated, meaning, digest(sampling), plugin.files(population))
     targets: dict[Analysis, Target] = {}
     cells: list[Cell] = []
     for entry, block in blocks["methods"].items():
-        cells += _method_cells(condition, entry, block, shared, targets)
+        cells += _method_cells(condition, entry, block, shared, targets, track)
     labels = [cell.label for cell in cells]
     if len(set(labels)) < len(labels):
         raise InputError(f"Two methods have the label '{max(labels, key=labels.count)}'.")
@@ -133,25 +141,34 @@ def _build_cells(seed: int, levels: Levels, blocks: Mapping[str, Any]) -> list[C
 
 
 def _method_cells(
-    condition: Condition, entry: str, block: dict[str, Any], shared: dict[str, Any], targets: dict[Analysis, Target]
+    condition: Condition,
+    entry: str,
+    block: dict[str, Any],
+    shared: dict[str, Any],
+    targets: dict[Analysis, Target],
+    track: Tracker,
 ) -> Iterator[Cell]:
     where, settings = f"methods.{entry}", dict(block)
     use, own = settings.pop("use"), settings.pop("analysis", None) or {}
     cls = method_class(use)
+    plugin = track(cls)
     check_keys(settings, [*field_names(cls), "use", "analysis"], where)
     check_keys(own, field_names(Analysis), f"{where}.analysis")
     analysis = build(Analysis, shared | own, f"{where}.analysis")
     if analysis not in targets:
         with _prefixed(f"{where}.analysis" if own else "analysis"):
             targets[analysis] = _build_target(analysis, condition.population)
-    target, context = targets[analysis], digest([condition.levels, condition.meaning])
+    target, options = targets[analysis], without_defaults(condition.meaning["analysis"], Analysis)
+    context = digest([FORMAT, condition.levels, condition.meaning | {"analysis": options}])
     changed = {k: v for k, v in _analysis_meaning(analysis).items() if v != condition.meaning["analysis"][k]}
     for label, point in expand_grid(entry, cls, settings).items():
         method = make_method(use, point, where)
         with _prefixed(f"methods.{label}"):
             method.check(target.model())
-        meaning = {"use": use, "settings": canonical(method), "analysis": changed, "code": plugin_source(cls)}
-        yield Cell(condition, label, entry, method, target, meaning, digest([context, label, meaning]))
+        meaning = {"use": use, "settings": canonical(method), "analysis": changed}
+        meaning |= {"code": plugin.code, "uses": plugin.uses(method)}
+        key = digest([context, label, meaning | {"settings": without_defaults(meaning["settings"], cls)}])
+        yield Cell(condition, label, entry, method, target, meaning, key, condition.files | plugin.files(method))
 
 
 @contextmanager

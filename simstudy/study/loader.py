@@ -1,9 +1,11 @@
 """Read a study file, apply overrides, and resolve `${...}`. The only module that knows Hydra."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ import hydra
 import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Transformer
+from hydra.core.override_parser.types import RangeSweep, Transformer
 from hydra.errors import HydraException
 from hydra.version import VersionBase
 from omegaconf import OmegaConf
@@ -20,12 +22,15 @@ from omegaconf.errors import OmegaConfBaseException
 
 from simstudy.data.files import read_text
 from simstudy.sem.validation import InputError, check_keys, field_names, suggest
-from simstudy.study.config import MAX_CONDITIONS, StudyFile, executor_class
+from simstudy.study.config import MAX_CONDITIONS, MAX_DEPTH, StudyFile, executor_class
+from simstudy.study.levels import denoise
+from simstudy.study.references import check_expansion, references
+from simstudy.study.values import plain_values
 from simstudy.study.yamlfile import check_yaml
 
 CONF = Path(str(resources.files("simstudy.conf")))
 BLOCKS = ("population", "analysis", "methods")  # the parts that may refer to a condition
-_REFERENCE = re.compile(r"\$\{\s*(\w+(?:\.\w+|\[\d+\])*)\s*\}")
+_QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\"")
 _DELETE = sentinel("_DELETE")
 
 
@@ -45,12 +50,14 @@ def shipped(group: str) -> dict[str, Path]:
 def load_study(study: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Source:
     path = None if isinstance(study, Mapping) else find_study(study)
     with _plain_errors(str(path or "The study")):
-        config = _plain(OmegaConf.create(dict(study))) if isinstance(study, Mapping) else read_yaml(path)
+        config = _plain(study) if OmegaConf.is_config(study) else study
+        config = plain_values(read_yaml(path) if path else config)
         _expand_short_forms(config)
         for key, value in _parse([overrides] if isinstance(overrides, str) else overrides):
             _override(config, key, value)
         check_keys(config, field_names(StudyFile))
-        return Source(path.stem if path else "study", _compose(config), path)
+        denoise(config := _compose(config))
+        return Source(path.stem if path else "study", config, path)
 
 
 def find_study(study: str | Path) -> Path:
@@ -76,24 +83,13 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
     return found
 
 
-def references(value: Any) -> Iterator[tuple[str, bool]]:
-    """Each `${key}` anywhere in a value, and whether it stands inside other text."""
-    if isinstance(value, str):
-        if "${" in _REFERENCE.sub("", value):
-            found = value[_REFERENCE.sub(lambda match: " " * len(match[0]), value).index("${") :].splitlines()[0]
-            raise InputError(f"A study file can only refer to its own keys, as in ${{conditions.n}}, and not: {found}")
-        yield from ((match[1], match[0] != value) for match in _REFERENCE.finditer(value))
-    elif isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from references(item)
-
-
 def resolve(config: Mapping[str, Any], levels: Mapping[str, Any]) -> dict[str, Any]:
     """The population, analysis and methods of one condition."""
     blocks = {key: config.get(key, {}) for key in BLOCKS}
     with _plain_errors("A reference cannot be resolved"):
         found = dict.fromkeys(references(blocks))
-        tree = OmegaConf.create(blocks | {"conditions": dict(levels)})
+        check_expansion(whole := blocks | {"conditions": dict(levels)})
+        tree = OmegaConf.create(whole)
         for key, in_text in found:
             value = OmegaConf.select(tree, key, default=_DELETE)
             if value is _DELETE:
@@ -107,10 +103,13 @@ def resolve(config: Mapping[str, Any], levels: Mapping[str, Any]) -> dict[str, A
 
 def _parse(words: Sequence[str]) -> Iterator[tuple[str, Any]]:
     for word in words:
+        _check_nesting(word)
         try:
             override = OverridesParser.create().parse_override(word)
             value = override.value()
-            if override.is_sweep_override():
+            if isinstance(value, RangeSweep):
+                value = _range(value)
+            elif override.is_sweep_override():
                 sweep = override.sweep_iterator(Transformer.encode)
                 value = [level for level, _ in zip(sweep, range(MAX_CONDITIONS + 1), strict=False)]
         except HydraException:
@@ -119,6 +118,29 @@ def _parse(words: Sequence[str]) -> Iterator[tuple[str, Any]]:
                 """own inside the shell's, as in "key='f~x*'"."""
             ) from None
         yield override.key_or_group, _DELETE if override.is_delete() else value
+
+
+def _check_nesting(word: str) -> None:
+    """Hydra's parser recurses once for each bracket, and a dotted key opens a mapping for each dot."""
+    depth = word.partition("=")[0].count(".")
+    for bracket in ["", *re.findall(r"[][{}()]", _QUOTED.sub("", word))]:
+        depth += (bracket in ("[", "{", "(")) - (bracket in ("]", "}", ")"))
+        if depth > MAX_DEPTH:
+            raise InputError(f"The override '{word[:40]}…' is nested more than {MAX_DEPTH} levels deep.")
+
+
+def _range(sweep: RangeSweep) -> list[int | float]:
+    """In decimal arithmetic, since in Hydra's binary one range(0.3,0.9,0.3) ends with 0.8999999999999999."""
+    numbers = (sweep.start, sweep.stop, sweep.step)
+    if not sweep.step or not all(map(math.isfinite, numbers)):
+        raise InputError("A range needs finite ends, and a step that is not 0.")
+    start, stop, step = (Fraction(str(number)) for number in numbers)
+    if (count := math.ceil((stop - start) / step)) > MAX_CONDITIONS:
+        raise InputError(
+            f"range({sweep.start},{sweep.stop},{sweep.step}) has {count:,} values, and the limit is {MAX_CONDITIONS:,}."
+        )
+    kind = int if all(isinstance(number, int) for number in numbers) else float
+    return [kind(start + index * step) for index in range(count)]
 
 
 def _expand_short_forms(config: dict[str, Any]) -> None:
@@ -218,6 +240,8 @@ def _plain_errors(context: str) -> Iterator[None]:
     except (OmegaConfBaseException, yaml.YAMLError) as error:
         key = f" (at '{error.full_key}')" if getattr(error, "full_key", None) else ""  # type: ignore[union-attr]
         raise InputError(f"{context}: {str(error).splitlines()[0]}{key}.") from None
+    except RecursionError:  # OmegaConf parses each ${...} as it stores the text, before that can be checked
+        raise InputError(f"{context}: a ${{...}} is nested too deeply.") from None
 
 
 def _plain(tree: Any, **options: bool) -> Any:

@@ -6,7 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import cloudpickle
@@ -20,10 +20,11 @@ from simstudy.study.fitting import failure
 from simstudy.study.hardware import Seat
 from simstudy.study.plugins import loaded_plugins
 from simstudy.study.schedule import Batch, Lane, Piece, Schedule, after, count_fits
+from simstudy.study.stopping import TERMINATED, raising_on_sigterm
 from simstudy.study.store import Store
 from simstudy.study.worker import Report, Setup, enter, prepare, work
 
-_GRACE_SECONDS = 2.0  # for workers to save what they have, after Ctrl-C
+_GRACE_SECONDS = 15.0  # the longest wait for workers to save what they have. Slurm kills a job after 30
 _START_SECONDS = 600.0  # imports can be slow on a shared file system
 _MAX_IDLE_DEATHS = 6
 
@@ -86,18 +87,19 @@ class Pool:
         self.saved = 0
         self.compile_seconds = 0.0
         self._suspects: list[Piece] = []
+        self._exit = ExitStack()
 
     def __enter__(self) -> Pool:
+        # A program that handles SIGTERM itself keeps its handler. Any other exits, but only after the workers.
+        self._exit.enter_context(raising_on_sigterm(SystemExit(TERMINATED), replace_handler=False))
         return self
 
     def __exit__(self, *_: object) -> None:
-        try:
+        with self._exit:
             for worker in self.workers:
+                self._exit.callback(worker.close)
                 worker.beacon.stop()
-            wait(self._running(), _GRACE_SECONDS)
-        finally:
-            for worker in self.workers:
-                worker.close()
+            wait([worker.future for worker in self.workers if worker.future and worker.beacon.done], _GRACE_SECONDS)
 
     def run(self, pieces: Sequence[Piece], progress: Callable[[int], None]) -> None:
         """`progress` hears how many of these fits are finished."""
@@ -190,11 +192,11 @@ def _set_apart(pieces: list[Piece], position: Position) -> tuple[list[Piece], li
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A process that starts in here inherits the mask, so neither Ctrl-C nor Slurm's notice to requeue can end it."""
+    """A process that starts in here inherits the mask, so no signal to the whole group can end it unsaved."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR2})
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGUSR2})
     try:
         yield
     finally:

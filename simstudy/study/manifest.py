@@ -1,7 +1,5 @@
 """A manifest records what one run planned. A folder's study is the union of its manifests."""
 
-import itertools
-import json
 import platform
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,14 +9,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simstudy.sem.validation import InputError
-from simstudy.study.chunks import FORMAT
-from simstudy.study.meaning import canonical, describe, differences, digest, level_label
+from simstudy.study.meaning import canonical, defaults, digest
+from simstudy.study.migrations import FORMAT, Manifest
 
 if TYPE_CHECKING:
     from simstudy.study.design import Cell, Condition, Study
 
-Manifest = dict[str, Any]  # as in the JSON file, which docs/results-format.md describes
 _PACKAGES = ("simstudy", "jax", "jaxlib", "numpyro", "numpy", "scipy", "pandas", "pyarrow")
 
 
@@ -43,6 +39,12 @@ def make_manifest(study: Study, planned: Mapping[Condition, int], stored: Sequen
             "config": config,
             "factors": factor_kinds(study, stored),
             "methods": {cell.label: _method(cell, config["methods"][cell.entry]) for cell in study.cells},
+            "defaults": {
+                "analysis": defaults(type(study.cells[0].target.analysis)),
+                "methods": {
+                    cls.name: defaults(cls) for cls in dict.fromkeys(type(cell.method) for cell in study.cells)
+                },
+            },
             "conditions": conditions,
         }
     )
@@ -58,23 +60,21 @@ def factor_kinds(study: Study, stored: Sequence[Manifest] = ()) -> dict[str, str
     return kinds
 
 
-def check_compatible(manifests: Sequence[Manifest], folder: Path) -> None:
-    """Refuse plans that give one condition or method two meanings. Later ones are described as the change."""
-    distinct = {digest([m["config"], m["factors"], list(_keys(m))]): m for m in manifests}
-    for old, new in itertools.combinations(distinct.values(), 2):
-        if changes := list(itertools.islice(dict.fromkeys(_changes(old, new)), 6)):
-            raise InputError(
-                f"'{folder}' holds a different study, and the two cannot be mixed:\n"
-                + "".join(f"  - {change}\n" for change in changes)
-                + "Undo the change, give a changed method a new label, or use another folder (--out)."
-            )
-    shown: dict[tuple[str, str], Any] = {}
-    for name, level in (pair for m in distinct.values() for c in m["conditions"] for pair in c["factors"].items()):
-        if (other := shown.setdefault((name, level_label(level)), level)) != level:
-            raise InputError(
-                f"Two levels of '{name}' would both be shown as {level_label(level)} in '{folder}': "
-                f"{json.dumps(other)} and {json.dumps(level)}. Give one of them another label."
-            )
+def by_levels(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    return {digest(condition["factors"]): condition for condition in manifest["conditions"]}
+
+
+def cell_keys(manifests: Sequence[Manifest]) -> dict[tuple[str, str], list[str]]:
+    """The keys of each cell, by the hash of its levels and its label. The first is the one that new fits get.
+
+    A cell has several only if two releases began it apart, and their files were then copied together.
+    """
+    found: dict[tuple[str, str], set[tuple[int, str]]] = {}
+    for manifest in manifests:
+        for name, condition in by_levels(manifest).items():
+            for label, cell in condition["cells"].items():
+                found.setdefault((name, label), set()).add((manifest["format"], cell["key"]))
+    return {cell: list(dict.fromkeys(key for _, key in sorted(keys))) for cell, keys in found.items()}
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,7 @@ class Union:
     conditions: list[dict[str, Any]]
     methods: dict[str, dict[str, Any]]
     cells: dict[str, tuple[int, str, int]]  # key → the condition's position, the label, and planned replications
+    aliases: dict[str, str]  # every key → the one that its cell has in `cells`
 
     @classmethod
     def of(cls, manifests: Sequence[Manifest]) -> Union:
@@ -92,14 +93,16 @@ class Union:
         conditions: dict[str, tuple[int, dict[str, Any]]] = {}
         methods: dict[str, dict[str, Any]] = {}
         cells: dict[str, tuple[int, str, int]] = {}
+        aliases = {key: keys[0] for keys in cell_keys(manifests).values() for key in keys}
         for manifest in ordered:
             methods |= {label: method for label, method in manifest["methods"].items() if label not in methods}
-            for name, condition in _by_levels(manifest).items():
+            for name, condition in by_levels(manifest).items():
                 position, _ = conditions.setdefault(name, (len(conditions), condition))
                 for label, cell in condition["cells"].items():
-                    before = cells[cell["key"]][2] if cell["key"] in cells else 0
-                    cells[cell["key"]] = (position, label, max(before, condition["replications"]))
-        return cls(ordered, [condition for _, condition in conditions.values()], methods, cells)
+                    key = aliases[cell["key"]]
+                    before = cells[key][2] if key in cells else 0
+                    cells[key] = (position, label, max(before, condition["replications"]))
+        return cls(ordered, [condition for _, condition in conditions.values()], methods, cells, aliases)
 
     def design(self) -> dict[str, Any]:
         main = self.manifests[0]
@@ -120,40 +123,6 @@ class Union:
                 yield f"Runs into this folder used different versions of {package}: {', '.join(sorted(found))}."
 
 
-def _changes(old: Manifest, new: Manifest) -> Iterator[str]:
-    yield from differences(old["factors"], new["factors"], "conditions")
-    before, after = _by_levels(old), _by_levels(new)
-    seen = set()
-    for name in [name for name in before if name in after]:
-        for change in differences(_shared(before[name], after[name]), _shared(after[name], before[name])):
-            if change not in seen:
-                seen.add(change)
-                yield f"{change} (at {describe(after[name]['factors'])})"
-    # Where neither plan covers the other's conditions, only the text can show that they are one design.
-    if not seen and not (before.keys() <= after.keys() or after.keys() <= before.keys()):
-        labels = old["config"]["methods"].keys() & new["config"]["methods"].keys()
-        yield from differences(_template(old["config"], labels), _template(new["config"], labels))
-
-
-def _shared(condition: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-    """What a condition means, with the methods that the other plan has there too."""
-    methods = {label: cell["meaning"] for label, cell in condition["cells"].items() if label in other["cells"]}
-    return condition["meaning"] | {"methods": methods}
-
-
-def _template(config: Mapping[str, Any], labels: set[str]) -> dict[str, Any]:
-    methods = {label: config["methods"][label] for label in sorted(labels)}
-    return {key: config.get(key, {}) for key in ("seed", "population", "analysis")} | {"methods": methods}
-
-
-def _by_levels(manifest: Manifest) -> dict[str, dict[str, Any]]:
-    return {digest(condition["factors"]): condition for condition in manifest["conditions"]}
-
-
-def _keys(manifest: Manifest) -> Iterator[str]:
-    return (cell["key"] for condition in manifest["conditions"] for cell in condition["cells"].values())
-
-
 def _size(manifest: Manifest) -> tuple[int, int]:
     counts = [(len(c["cells"]), len(c["cells"]) * c["replications"]) for c in manifest["conditions"]]
     return sum(cells for cells, _ in counts), sum(fits for _, fits in counts)
@@ -163,6 +132,7 @@ def _method(cell: Cell, stated: Mapping[str, Any]) -> dict[str, Any]:
     """For reports. A setting that follows a factor is shown as the reference to it."""
     settings = cell.meaning["settings"]
     return {
+        "entry": cell.entry,
         "use": cell.meaning["use"],
         "settings": settings | {key: stated[key] for key in settings if "${" in str(stated.get(key))},
         "formula": cell.method.formula,

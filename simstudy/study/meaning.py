@@ -31,6 +31,21 @@ def canonical(value: Any) -> Any:
     return value if isinstance(value, str | int | None) else str(value)
 
 
+def defaults(cls: type) -> dict[str, Any]:
+    """The canonical default of each of a schema's settings that has one."""
+    found = {
+        field.name: field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        for field in dataclasses.fields(cls)
+    }
+    return canonical({name: value for name, value in found.items() if value is not dataclasses.MISSING})
+
+
+def without_defaults(settings: Mapping[str, Any], cls: type) -> dict[str, Any]:
+    """The canonical settings that differ from their defaults. A setting that is added later leaves this as it is."""
+    usual = defaults(cls)
+    return {name: value for name, value in settings.items() if value != usual.get(name, _ABSENT)}
+
+
 def digest(value: Any) -> str:
     """A hash of a canonical value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,13 +1,12 @@
 """Users' own methods and populations, from installed packages and from files."""
 
-import ast
-import inspect
+import importlib
 import linecache
-import symtable
 import sys
 import traceback
 import types
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -16,6 +15,8 @@ from typing import NamedTuple
 from simstudy.data.files import read_text
 from simstudy.sem.validation import InputError
 from simstudy.study.meaning import digest
+
+_PREFIX = "_simstudy_plugin_"
 
 
 class PluginFile(NamedTuple):
@@ -26,19 +27,35 @@ class PluginFile(NamedTuple):
 
     @property
     def module(self) -> str:
-        return f"_simstudy_plugin_{digest(self)}"
+        return f"{_PREFIX}{digest(self)}"
 
 
 _LOADED: dict[str, PluginFile] = {}
+_FOLDERS: set[str] = set()  # those that hold a plugin file
+_APPENDED: set[str] = set()  # those of them that were not on the path before
+_IMPORTED: set[str] = set()  # the modules in them that plugins import
 
 
 def load_plugins(files: Sequence[Path] = ()) -> None:
-    """Import the entry points of the group `simstudy.plugins`, and run these files."""
-    run_plugins([PluginFile(str(path.resolve()), read_text(path)) for path in map(Path, files)])
+    """Import the entry points of the group `simstudy.plugins`, and run these files.
+
+    Files that were loaded before run again, as they do in each worker, and so see their modules as those are now.
+    """
+    given = [PluginFile(str(path.resolve()), read_text(path)) for path in map(Path, files)]
+    paths = {plugin.path for plugin in given}
+    _forget(_IMPORTED)
+    for earlier in [plugin for plugin in _LOADED.values() if plugin.path not in paths]:
+        with suppress(InputError):  # what it imports is gone, and this study may not need it
+            run_plugins([earlier])
+    run_plugins(given)
 
 
 def loaded_plugins() -> tuple[PluginFile, ...]:
     return tuple(_LOADED.values())
+
+
+def is_plugin_file(module: types.ModuleType) -> bool:
+    return module.__name__.startswith(_PREFIX)
 
 
 def run_plugins(plugins: Iterable[PluginFile]) -> None:
@@ -48,11 +65,10 @@ def run_plugins(plugins: Iterable[PluginFile]) -> None:
         module = sys.modules[plugin.module] = types.ModuleType(plugin.module)
         module.__file__ = plugin.path
         linecache.cache[plugin.path] = (len(plugin.text), None, plugin.text.splitlines(keepends=True), plugin.path)
-        # As for a script, modules beside the file can be imported. They come last, and so shadow nothing.
-        if (folder := str(Path(plugin.path).parent)) not in sys.path:
-            sys.path.append(folder)
+        _make_importable(Path(plugin.path).parent)
         try:
-            exec(compile(plugin.text, plugin.path, "exec"), vars(module))
+            with reloadable():
+                exec(compile(plugin.text, plugin.path, "exec"), vars(module))
         except Exception as error:
             lines = [
                 frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == plugin.path
@@ -62,6 +78,51 @@ def run_plugins(plugins: Iterable[PluginFile]) -> None:
         _LOADED[plugin.path] = plugin
 
 
+@contextmanager
+def reloadable() -> Iterator[set[str]]:
+    """Modules beside a plugin file that are imported in here, or added to the set, are read afresh at the next load."""
+    before, names = set(sys.modules), set[str]()
+    try:
+        yield names
+    finally:
+        _IMPORTED.update(name for name in names | (sys.modules.keys() - before) if _home(name) in _FOLDERS)
+
+
+def _home(name: str) -> str | None:
+    """The folder on the path in which a module was found."""
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if spec is None or not spec.has_location or name.split(".")[0] in ("simstudy", "__main__"):
+        return None
+    steps = name.count(".") + (spec.submodule_search_locations is not None)
+    return str(Path(spec.origin).resolve().parents[steps]) if steps < len(Path(spec.origin).parents) else None
+
+
+def _make_importable(folder: Path) -> None:
+    """As for a script, modules beside the file can be imported. They shadow only those beside another plugin file."""
+    _FOLDERS.add(str(folder))
+    if str(folder) not in sys.path or str(folder) in _APPENDED:
+        _APPENDED.add(str(folder))
+        sys.path[:] = [entry for entry in sys.path if entry != str(folder)]
+        sys.path.insert(next((i for i, entry in enumerate(sys.path) if entry in _APPENDED), len(sys.path)), str(folder))
+    stems = {name: name.split(".")[0] for name in _IMPORTED if _home(name) != str(folder)}
+    _forget(name for name, stem in stems.items() if (folder / f"{stem}.py").exists() or (folder / stem).is_dir())
+
+
+def _forget(names: Iterable[str]) -> None:
+    for name in list(names):
+        _IMPORTED.discard(name)
+        if (module := sys.modules.pop(name, None)) is None:
+            continue
+        parent, _, child = name.rpartition(".")
+        if parent in sys.modules:
+            vars(sys.modules[parent]).pop(child, None)
+        # Python would trust its bytecode after an edit in the same second that leaves the size as it was.
+        if module.__spec__ and module.__spec__.cached:
+            with suppress(OSError):
+                Path(module.__spec__.cached).unlink()
+    importlib.invalidate_caches()
+
+
 @cache
 def _load_entry_points() -> None:
     for point in metadata.entry_points(group="simstudy.plugins"):
@@ -69,51 +130,3 @@ def _load_entry_points() -> None:
             point.load()
         except Exception as error:
             raise InputError(f"The installed plugin '{point.name}' failed: {type(error).__name__}: {error}") from error
-
-
-@cache
-def plugin_source(cls: type) -> str:
-    """The code of a user's class and of what it uses in its own file, without comments. Empty for one of ours."""
-    foreign = [
-        base for base in cls.__mro__ if base.__module__.split(".")[0] not in ("simstudy", *sys.stdlib_module_names)
-    ]
-    return "\n".join(dict.fromkeys(piece for base in foreign for piece in _definitions(base)))
-
-
-def _definitions(cls: type) -> list[str]:
-    try:
-        statements = list(_bindings(ast.parse(inspect.getsource(sys.modules[cls.__module__]))))
-    except OSError, TypeError:  # typed into a prompt or a notebook, where only the compiled code is left
-        return [_compiled(member.__code__) for name, member in vars(cls).items() if _is_written(name, member)]
-    wanted, kept = {cls.__qualname__.split(".")[0]}, dict[int, str]()
-    while more := {i: ast.unparse(s) for i, (names, s) in enumerate(statements) if i not in kept and names & wanted}:
-        kept |= more
-        wanted |= set(_global_names(symtable.symtable("\n".join(more.values()), "<plugin>", "exec")))
-    return [kept[index] for index in sorted(kept)]
-
-
-def _bindings(node: ast.AST) -> Iterator[tuple[set[str], ast.AST]]:
-    """A module's definitions and assignments, also those under `if` or `try`, with the names that they change."""
-    if isinstance(node, ast.ClassDef | ast.FunctionDef):
-        yield {node.name}, node
-    elif isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        yield {name.id for target in targets for name in ast.walk(target) if isinstance(name, ast.Name)}, node
-    else:
-        for child in ast.iter_child_nodes(node):
-            yield from _bindings(child)
-
-
-def _global_names(scope: symtable.SymbolTable) -> Iterator[str]:
-    yield from (symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global())
-    for inner in scope.get_children():
-        yield from _global_names(inner)
-
-
-def _is_written(name: str, member: object) -> bool:
-    return inspect.isfunction(member) and not name.startswith("__")
-
-
-def _compiled(code: types.CodeType) -> str:
-    constants = [_compiled(value) if isinstance(value, types.CodeType) else repr(value) for value in code.co_consts]
-    return f"{code.co_name} {digest([code.co_code.hex(), code.co_names, constants])}"

@@ -2,17 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from simstudy.analysis.measures import find_measure
+from simstudy.analysis.results import Results
 from simstudy.analysis.tables import View
 from simstudy.sem.validation import InputError
 from simstudy.study.config import Shard
 from simstudy.study.design import Condition, Study
-from simstudy.study.manifest import Manifest, Union
+from simstudy.study.manifest import Union
 from simstudy.study.meaning import describe, digest
+from simstudy.study.migrations import Manifest
 from simstudy.study.reading import Reader
 from simstudy.study.store import Store
+
+_Z = 1.959964  # of a 95% interval
+# Besides the shares, these move only when a selection or a ranking does, and then by at most about 1.
+_EVENT_MEASURES = ("fdr", "mcc", "auc", "model_size")
 
 
 def check(study: Study) -> None:
@@ -46,15 +53,15 @@ def next_round(study: Study, planned: Mapping[Condition, int], store: Store, not
     if not study.precision or not planned:
         return {}
     goal, reader = study.precision, Reader(store)
-    rows = View(measures=goal.measure, targets=goal.targets).rows(reader.results())
+    rows = View(measures=goal.measure, targets=goal.targets).rows(results := reader.results())
     if rows.empty:
         raise InputError(f"precision: the measure '{goal.measure}' is not defined for these methods and targets.")
     # A method that never converges has no error to reduce. One usable fit gives an unknown error, which is too large.
     rows = rows[rows["method"].isin({cell.label for cell in study.cells}) & (rows["n_used"] > 0)]
-    loose = _levels(rows[~(rows["mcse"] <= goal.mcse)], reader.factors)
+    loose = _levels(rows[~(_errors(rows, goal.measure, results) <= goal.mcse)], reader.factors)
     short = []
     for condition in planned:
-        fits = reader.fits[reader.cells == study.conditions[condition][0].key]
+        fits = reader.fits[reader.cells == reader.plan.aliases[study.conditions[condition][0].key]]
         if _levels(fits.head(1), reader.factors) & loose:
             short.append(condition)
     more = {c: min(planned[c] + goal.block, study.replications) for c in short if planned[c] < study.replications}
@@ -65,6 +72,28 @@ def next_round(study: Study, planned: Mapping[Condition, int], store: Store, not
             for condition in short
         ]
     return more
+
+
+def wilson_error(mcse: np.ndarray, n: np.ndarray, jump: np.ndarray | float = 1.0) -> np.ndarray:
+    """The half-width of Wilson's interval over z: √(mcse² + (z·jump / 2n)²) / (1 + z²/n).
+
+    For a rate p, mcse² = p(1 − p)/n and jump = 1. Unlike mcse, this is not 0 while no event has been seen.
+    """
+    return np.hypot(mcse, _Z * jump / (2 * n)) / (1 + _Z**2 / n)
+
+
+def _errors(rows: pd.DataFrame, measure: str, results: Results) -> np.ndarray:
+    """Each row's Monte Carlo error, raised where events that have not yet happened could make it larger."""
+    mcse, n = rows["mcse"].to_numpy(), rows["n_used"].to_numpy()
+    if find_measure(measure).is_share or measure in _EVENT_MEASURES:
+        return np.maximum(mcse, wilson_error(mcse, n))
+    # A lasso that has never selected a parameter gives it no variance. One selection might be the largest error yet.
+    factors = list(results.factors)
+    estimates = results.estimates[(results.fits["status"] == "ok").to_numpy()[results.estimates["fit"]]]
+    errors = estimates[factors].assign(estimate=(estimates["estimate"] - estimates["truth"]).abs())
+    largest = errors.groupby(factors, observed=True, as_index=False)["estimate"].max()
+    jump = np.fmax(rows[factors].merge(largest, how="left")["estimate"].to_numpy(), 1.0)
+    return np.where(mcse == 0, wilson_error(mcse, n, jump), mcse)
 
 
 def _levels(table: pd.DataFrame, factors: Sequence[str]) -> set[tuple]:

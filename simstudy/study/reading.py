@@ -1,5 +1,6 @@
 """Read a folder of results into tidy tables, with each fit counted once and in the study's order."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,8 @@ import pyarrow.parquet as pq
 
 from simstudy.analysis.results import Results
 from simstudy.study.chunks import DIAGNOSTICS, ESTIMATE_TYPES, FIT_TYPES, NAMES, RESERVED, STATUSES, TRUTHS, VALUES
+from simstudy.study.compatibility import plugin_changes
+from simstudy.study.levels import as_shown
 from simstudy.study.manifest import Union
 from simstudy.study.meaning import level_label
 from simstudy.study.store import Store
@@ -35,6 +38,8 @@ class Reader:
         self.store, self.plan = store, Union.of(store.manifests())
         self.factors = tuple(self.plan.manifests[0]["factors"])
         found = self._read_fits()
+        if len(self.plan.aliases) > len(self.plan.cells):
+            found["cell"] = found["cell"].map(lambda key: self.plan.aliases.get(key, key)).astype("category")
         known = found["cell"].isin(self.plan.cells)
         self.strays = int((~known).sum())
         found = self._in_order(found, known)
@@ -58,6 +63,16 @@ class Reader:
         ]
         if self.strays:
             notes.append(f"{self.strays:,} stored fits belong to no plan in this folder, and were left out.")
+        notes += [
+            f"Two levels of '{name}' differ only by rounding error, so its levels are given as text, with every digit."
+            for name in self.factors
+            if self._has_twins(name)
+        ]
+        pairs = itertools.combinations([manifest for manifest in self.plan.manifests if manifest["format"] == 1], 2)
+        notes += [
+            f"The plugin {name} was edited between runs into this folder, so its fits come from different code."
+            for name in sorted({change.name for pair in pairs for change in plugin_changes(*pair)})
+        ]
         return (*notes, *self.plan.version_notes())
 
     def results(self, notes: Sequence[str] = ()) -> Results:
@@ -75,7 +90,7 @@ class Reader:
         """A row for each stored fit, with its chunk, its first row there, and its number of estimates."""
         tables = []
         for number, path in enumerate(self.paths):
-            table = _read(path, [*_FIT_COLUMNS, "position", "penalized"])
+            table = _read(path, self.factors, [*_FIT_COLUMNS, "position", "penalized"])
             start = np.flatnonzero(table["position"].to_numpy() == 0)
             heads = table.take(start)
             count = np.diff(start, append=len(table)) * pc.is_valid(heads["penalized"]).to_numpy()
@@ -110,21 +125,31 @@ class Reader:
             "message": found["message"].astype("category").cat.remove_unused_categories(),
         }
         columns |= {name: found[name] for name in ("seconds", "n_used", "discrepancy")}
-        columns |= {name: found[name] for name in DIAGNOSTICS if name in found}
+        columns |= {name: found[name] for name in DIAGNOSTICS if name in found and name not in self.factors}
         texts = found["other_diagnostics"].astype("category").cat
         others = pd.DataFrame([*map(json.loads, texts.categories), {}])  # the code -1 picks the empty row
         for name, values in others.items():
-            taken = name in RESERVED or name in self.factors
-            columns[f"diagnostic_{name}" if taken else name] = values.to_numpy(float)[texts.codes]
+            values = values.to_numpy(float)[texts.codes]
+            if name in DIAGNOSTICS and name not in self.factors:  # it got a column after these fits were stored
+                columns[name] = np.where(np.isnan(values), columns.get(name, np.nan), values)
+            else:
+                columns[f"diagnostic_{name}" if name in RESERVED or name in self.factors else name] = values
         return pd.DataFrame(columns)
 
     def _levels(self, name: str) -> Any:
         """A factor's level in each condition."""
         levels = [condition["factors"][name] for condition in self.plan.conditions]
-        if self.plan.manifests[0]["factors"][name] != "text":
+        if self.plan.manifests[0]["factors"][name] != "text" and not self._has_twins(name):
             return np.array(levels)
         texts = list(map(level_label, levels))
         return pd.Categorical(texts, list(dict.fromkeys(texts)))
+
+    def _has_twins(self, name: str) -> bool:
+        """Whether tables would show two of a numeric factor's levels alike. Format 1 let such levels in."""
+        if self.plan.manifests[0]["factors"][name] == "text":
+            return False
+        levels = {condition["factors"][name] for condition in self.plan.conditions}
+        return len(set(map(as_shown, levels))) < len(levels)
 
     def _estimates_table(self) -> pd.DataFrame:
         pa.default_memory_pool().release_unused()
@@ -134,7 +159,7 @@ class Reader:
         columns |= {"penalized": np.empty(total, bool)} | {name: np.empty(total) for name in VALUES + TRUTHS}
         words: dict[str, dict[str, int]] = {name: {} for name in NAMES}
         for number, fits in self._found[count > 0].groupby("chunk"):
-            table, sizes = _read(self.paths[number], list(ESTIMATE_TYPES)), fits["count"].to_numpy()
+            table, sizes = _read(self.paths[number], self.factors, list(ESTIMATE_TYPES)), fits["count"].to_numpy()
             within = np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
             table = table.take(np.repeat(fits["start"].to_numpy(), sizes) + within)
             places = np.repeat(first[fits.index], sizes) + within
@@ -146,12 +171,20 @@ class Reader:
             columns[name] = pd.Categorical.from_codes(codes, pd.Index([known[code] for code in order], dtype=str))
         keys = {name: self.fits[name].array.repeat(count) for name in (*self.factors, "replication", "method")}
         fit = np.repeat(np.arange(len(count), dtype=np.int32), count)
-        return pd.DataFrame(keys | columns | {"fit": fit}, copy=False)
+        return pd.DataFrame(keys | {k: v for k, v in columns.items() if k not in keys} | {"fit": fit}, copy=False)
 
 
-def _read(path: Path, columns: list[str]) -> pa.Table:
-    with pq.ParquetFile(path, read_dictionary=_TEXT) as file:
-        return file.read(columns, use_threads=False)
+def _read(path: Path, factors: Sequence[str], columns: list[str]) -> pa.Table:
+    """A column that was added after the chunk was written is empty, also if one of its factors has that name."""
+    metadata = pq.read_metadata(path)
+    present = [name for name in columns if name in metadata.schema.names and name not in factors]
+    with pq.ParquetFile(path, metadata=metadata, read_dictionary=[name for name in _TEXT if name in present]) as file:
+        table = file.read(present, use_threads=False)
+    for name in [name for name in columns if name not in present]:
+        empty = pa.nulls(len(table), (FIT_TYPES | ESTIMATE_TYPES)[name])
+        empty = empty.fill_null("") if name in NAMES else empty
+        table = table.append_column(name, empty.dictionary_encode() if name in _TEXT else empty)
+    return table
 
 
 def _codes(column: pa.ChunkedArray, words: dict[str, int]) -> np.ndarray:

@@ -11,11 +11,15 @@ import pyarrow.parquet as pq
 from simstudy.data.population import GROUP_COLUMN
 from simstudy.methods.base import Fit
 from simstudy.sem.validation import InputError, check_keys, listing, suggest
+from simstudy.study.alignment import align
+from simstudy.study.compatibility import check_compatible
 from simstudy.study.design import Cell, build_study
 from simstudy.study.fitting import make_sample
+from simstudy.study.folders import with_stored_keys
 from simstudy.study.loader import Source
 from simstudy.study.manifest import Union, make_manifest
 from simstudy.study.meaning import canonical, describe, level_label
+from simstudy.study.migrations import RETIRED_VALUES, Manifest
 from simstudy.study.plugins import load_plugins
 from simstudy.study.store import Store
 
@@ -43,7 +47,7 @@ class Replay(NamedTuple):
         if method not in plan.methods:
             raise InputError(f"The study has no method '{method}'. {suggest(method, plan.methods)}")
         levels = _match([entry["factors"] for entry in plan.conditions], condition)
-        for manifest in plan.manifests:
+        for manifest in sorted(plan.manifests, key=lambda m: -m["format"]):  # a later format knows more of a plugin
             if any(entry["factors"] == levels and method in entry["cells"] for entry in manifest["conditions"]):
                 return cls(store, _rebuild(store, manifest, levels, method), replication)
         raise InputError(f"{method} was not planned at {describe(levels)}.")
@@ -59,14 +63,17 @@ class Replay(NamedTuple):
     def fit(self) -> Fit:
         """An exception is not caught here, so that it can be debugged."""
         draw, seed = self.cell.condition.draw(self.replication)
-        return self.cell.method.fit(make_sample(self.cell.target.model(), draw), seed)
+        fit = self.cell.method.fit(make_sample(self.cell.target.model(), draw), seed)
+        return align(fit, self.cell.target.truth)
 
     def stored(self) -> pd.DataFrame | None:
         """The rows that the study saved for this fit."""
+        aliases = Union.of(self.store.manifests()).aliases
         for path, keys in self.store.chunks().items():
-            if self.replication in keys.get(self.cell.key, ()):
-                filters = [("cell", "=", self.cell.key), ("replication", "=", self.replication)]
-                return pq.read_table(path, filters=filters).to_pandas()
+            for key, replications in keys.items():
+                if aliases.get(key) == self.cell.key and self.replication in replications:
+                    filters = [("cell", "=", key), ("replication", "=", self.replication)]
+                    return pq.read_table(path, filters=filters).to_pandas()
         return None
 
 
@@ -81,11 +88,18 @@ def _match(conditions: Sequence[dict[str, Any]], wanted: Mapping[str, Any]) -> d
     return found[0]
 
 
-def _rebuild(store: Store, manifest: dict[str, Any], levels: dict[str, Any], method: str) -> Cell:
-    """Only this method is built, so the plugins of the others are not needed."""
-    entries = manifest["config"]["methods"]
-    entry = method if method in entries else max((key for key in entries if method.startswith(f"{key}[")), key=len)
-    study = build_study(Source(manifest["name"], manifest["config"] | {"methods": {entry: entries[entry]}}), [levels])
+def _rebuild(store: Store, manifest: Manifest, levels: dict[str, Any], method: str) -> Cell:
+    """Only this cell is built, so neither the plugins of other methods nor the other points of its grid are needed."""
+    condition = next(entry for entry in manifest["conditions"] if entry["factors"] == levels)
+    settings = condition["cells"][method]["meaning"]["settings"]
+    for value in settings.values():
+        if isinstance(value, str) and value in RETIRED_VALUES:
+            raise InputError(f"{RETIRED_VALUES[value]}. So this release cannot replay {method}.")
+    name = manifest["methods"][method]["entry"]
+    entry = {key: settings.get(key, value) for key, value in manifest["config"]["methods"][name].items()}
+    study = build_study(Source(manifest["name"], manifest["config"] | {"methods": {method: entry}}), [levels])
+    study = with_stored_keys(study, store.manifests())
     rebuilt = make_manifest(study, dict.fromkeys(study.conditions, 1), store.manifests())
-    store.check(rebuilt)  # a plugin may have changed since
-    return next(cell for cell in study.cells if cell.label == method)
+    rebuilt["methods"][method]["entry"], rebuilt["config"] = name, manifest["config"]
+    check_compatible([[manifest], [rebuilt]], store.folder)  # a plugin may have changed since
+    return study.cells[0]

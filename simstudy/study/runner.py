@@ -1,5 +1,6 @@
 """Run a study: compare its plan with its folder, and compute what is missing."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from simstudy.sem.validation import InputError
 from simstudy.study import precision, slurm
 from simstudy.study.config import Shard, Slurm
 from simstudy.study.design import Condition, Study, build_study
+from simstudy.study.folders import open_folder
 from simstudy.study.hardware import find_seats
 from simstudy.study.loader import Source, load_study
 from simstudy.study.local import Pool
@@ -20,7 +22,9 @@ from simstudy.study.plugins import PluginFile, load_plugins, loaded_plugins, run
 from simstudy.study.progress import Voice
 from simstudy.study.reading import Reader
 from simstudy.study.schedule import count_fits, missing_work
-from simstudy.study.store import Store
+from simstudy.study.stopping import TERMINATED, raising_on_sigterm
+
+_REQUEUE_SECONDS = 3.0
 
 
 def run(
@@ -34,8 +38,8 @@ def run(
 ) -> Results:
     """Compute the fits that `out` lacks, and return everything that it holds.
 
-    `study` is a YAML file, a shipped study's name, or a mapping. `out` defaults to runs/NAME. With the Slurm
-    executor this returns once the jobs are submitted.
+    `study` is a YAML file, a shipped study's name, or a mapping. `out` defaults to runs/NAME, or for a mapping
+    to a folder of its own in runs/. With the Slurm executor this returns once the jobs are submitted.
     """
     job = Job(open_study(study, overrides, jobs, plugins), out, Shard.parse(shard), Voice(progress))
     job.start()
@@ -55,16 +59,12 @@ def open_study(
     return build_study(source)
 
 
-def default_folder(study: Study) -> Path:
-    return Path("runs") / study.source.name
-
-
 class Job:
     """One run of a study, or of one shard of it, into a folder."""
 
     def __init__(self, study: Study, out: str | Path | None, shard: Shard, voice: Voice) -> None:
-        self.study, self.shard, self.voice = study, shard, voice
-        self.store = Store(default_folder(study) if out is None else out)
+        self.shard, self.voice = shard, voice
+        self.study, self.store = open_folder(study, out)
         self.notes: list[str] = []
         precision.check(study)
 
@@ -105,7 +105,7 @@ class Job:
     def _open(self) -> dict[Condition, int]:
         """Nothing in the folder is touched unless the study belongs there."""
         planned = precision.first_round(self.study, self.store.manifests())
-        self.store.check(make_manifest(self.study, planned, self.store.manifests()))
+        self.store.check([make_manifest(self.study, planned, self.store.manifests())])
         self.notes += self.store.tidy()
         for note in self.notes:
             self.voice.say(note)
@@ -151,7 +151,13 @@ class ShardTask:
 
     def __call__(self) -> None:
         run_plugins(self.plugins)
-        Job(build_study(self.source), self.folder, self.shard, Voice(True)).compute()
+        with raising_on_sigterm(stop := SystemExit(TERMINATED)):
+            try:
+                Job(build_study(self.source), self.folder, self.shard, Voice(True)).compute()
+            except SystemExit as error:
+                if error is stop:  # a preempted job also gets the signal on which submitit requeues it
+                    time.sleep(_REQUEUE_SECONDS)
+                raise
 
     def checkpoint(self) -> Any:
         """submitit requeues a task that has this method. The folder holds all the state there is."""

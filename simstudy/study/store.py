@@ -6,9 +6,10 @@ That needs no lock: two writers can at worst save the same fit twice, and reader
 import hashlib
 import json
 import os
+import re
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -17,9 +18,11 @@ from typing import Any
 import numpy as np
 
 from simstudy.sem.validation import InputError
-from simstudy.study.chunks import FORMAT, stored_keys
+from simstudy.study.chunks import stored_keys, with_keys
+from simstudy.study.compatibility import check_compatible
 from simstudy.study.config import RunError
-from simstudy.study.manifest import Manifest, check_compatible
+from simstudy.study.manifest import cell_keys
+from simstudy.study.migrations import FORMAT, Manifest, migrate
 
 _SUFFIXES = {"manifests": ".json", "chunks": ".parquet"}
 _DAY = 24 * 3600
@@ -40,9 +43,13 @@ class Store:
         return store
 
     def manifests(self) -> list[Manifest]:
-        found = list(self._scan("manifests", json.loads).values())
-        for manifest in found:
-            if manifest["format"] != FORMAT:
+        return list(self.manifest_files().values())
+
+    def manifest_files(self) -> dict[Path, Manifest]:
+        """Each sound manifest, brought up to date."""
+        found = self._scan("manifests", lambda data: migrate(json.loads(data)))
+        for manifest in found.values():
+            if manifest["format"] > FORMAT:
                 raise InputError(f"'{self.folder}' is in format {manifest['format']}, which needs a newer simstudy.")
         return found
 
@@ -56,11 +63,14 @@ class Store:
         for keys in self.chunks().values():
             for cell, replications in keys.items():
                 parts.setdefault(cell, []).append(replications)
+        for aliases in cell_keys(self.manifests()).values():
+            if arrays := [array for key in aliases for array in parts.get(key, ())]:
+                parts |= dict.fromkeys(aliases, arrays)
         return {cell: np.unique(np.concatenate(arrays)) for cell, arrays in parts.items()}
 
     def register(self, manifest: Manifest) -> None:
         """Add a plan to the folder, unless it would change what a fit there means."""
-        self.check(manifest)
+        self.check([manifest])
         if manifest in self.manifests():
             return
         path = self.save("manifests", json.dumps(manifest, indent=1, ensure_ascii=False).encode())
@@ -70,8 +80,9 @@ class Store:
             path.unlink(missing_ok=True)
             raise
 
-    def check(self, *others: Manifest) -> None:
-        check_compatible([*self.manifests(), *others], self.folder)
+    def check(self, *others: Sequence[Manifest]) -> None:
+        """Refuse plans that are not one study. Each of `others` is the manifests of one run or one other folder."""
+        check_compatible([self.manifests(), *others], self.folder)
 
     def save(self, kind: str, data: bytes) -> Path:
         path = self.folder / kind / _name(data, kind)
@@ -123,17 +134,29 @@ class Store:
 def merge(sources: list[Path], out: Path) -> tuple[int, list[str]]:
     """Copy what `out` lacks from other folders of the same study. Returns the number of new chunks, and warnings."""
     target, stores = Store(out), [Store.existing(source) for source in sources]
-    manifests = [manifest for store in stores for manifest in store.manifests()]
-    target.check(*manifests)
-    warnings = list(target.tidy())
-    for manifest in manifests:
-        target.register(manifest)
-    present = {path.name for path in target.chunks()}
-    wanted: Mapping[str, Path] = {p.name: p for store in stores for p in store.chunks() if p.name not in present}
-    for path in wanted.values():
-        target.save("chunks", path.read_bytes())
+    target.check(*(store.manifests() for store in stores))
+    warnings, before = list(target.tidy()), len(target.chunks())
+    for store in stores:
+        _copy(store, target)
     warnings += [f"{path} is damaged, and was left out." for store in stores for path in sorted(store.damaged)]
-    return len(wanted), warnings
+    return len(target.chunks()) - before, warnings
+
+
+def _copy(source: Store, target: Store) -> None:
+    """A cell that two releases began apart has two keys. The copies get the target's, so that any reader sees one."""
+    ours = cell_keys(target.manifests())
+    keys = {key: ours[cell][0] for cell, own in cell_keys(source.manifests()).items() if cell in ours for key in own}
+    present = {path.name for path in [*target.manifest_files(), *target.chunks()]}
+    for path in [*source.manifest_files(), *source.chunks()]:
+        if path.name in present:
+            continue
+        kind, data = path.parent.name, path.read_bytes()
+        if kind == "chunks":
+            data = with_keys(data, keys)
+        else:
+            data = re.sub(r'(?<="key": ")\w+', lambda key: keys.get(key[0], key[0]), data.decode()).encode()
+        if _name(data, kind) not in present:
+            target.save(kind, data)
 
 
 def _name(data: bytes, kind: str) -> str:

@@ -5,12 +5,14 @@ import re
 import yaml
 
 from simstudy.sem.validation import InputError
+from simstudy.study.config import MAX_DEPTH
 
 _MAX_NODES = 200_000
 
 
 def check_yaml(text: str, source: str) -> None:
     try:
+        _check_brackets(text, source)
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         place = _place(source, error.problem_mark)
@@ -18,19 +20,30 @@ def check_yaml(text: str, source: str) -> None:
         raise InputError(f"{place}: this is not valid YAML: {error.problem}.{hint * _needs_quotes(error)}") from None
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{source} must hold a mapping with keys such as 'population' and 'methods'.")
-    pending: list[tuple[str, yaml.Node]] = [("", root)]
+    pending: list[tuple[str, yaml.Node, int]] = [("", root, 1)]
     for _ in range(_MAX_NODES):
         if not pending:
             return
-        key, node = pending.pop()
+        key, node, depth = pending.pop()
+        if depth > MAX_DEPTH + 1:
+            raise InputError(f"{source} is nested more than {MAX_DEPTH} levels deep, or an alias refers to itself.")
         if isinstance(node, yaml.MappingNode):
             _check_keys(node, source)
-            pending += [(name.value, value) for name, value in node.value]
+            pending += [(name.value, value, depth + 1) for name, value in node.value]
         elif isinstance(node, yaml.SequenceNode):
-            pending += [(key, item) for item in node.value]
+            pending += [(key, item, depth + 1) for item in node.value]
         elif isinstance(node, yaml.ScalarNode):
             _check_scalar(key, node, source)
-    raise InputError(f"{source} holds more than {_MAX_NODES:,} values, or an alias that refers to itself.")
+    raise InputError(f"{source} holds more than {_MAX_NODES:,} values.")
+
+
+def _check_brackets(text: str, source: str) -> None:
+    """Composing recurses once for each level, and reading events does not."""
+    depth = 0
+    for event in yaml.parse(text, Loader=yaml.SafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            raise InputError(f"{_place(source, event.start_mark)}: this is nested more than {MAX_DEPTH} levels deep.")
 
 
 def _check_keys(mapping: yaml.MappingNode, source: str) -> None:

@@ -207,6 +207,6 @@ def test_format_1_stays_readable():
 
 
 def test_a_newer_format_is_refused(folder):
-    Store(folder).save("manifests", b'{"format": 2}')
-    with pytest.raises(InputError, match="format 2, which needs a newer simstudy"):
+    Store(folder).save("manifests", b'{"format": 999}')
+    with pytest.raises(InputError, match="format 999, which needs a newer simstudy"):
         simstudy.load(folder)
