@@ -15,7 +15,7 @@ _DECISIVE = 10.0  # a difference in BIC
 
 
 class Choice(NamedTuple):
-    index: int
+    point: int  # its position on the path
     edge: str  # 'largest' or 'smallest' if a λ beyond the usable ones might have been chosen, and otherwise ''
     is_trapped: bool  # a factor has vanished, although a point that could not be used fits far better
 
@@ -35,7 +35,7 @@ def choose(path: Path, scores: Mapping[str, np.ndarray], criterion: str, is_exte
     lost = model.vanished(path.nonzero[best])
     rivals = np.flatnonzero(~is_usable & (scores["bic"] < scores["bic"][usable].min() - _DECISIVE))
     is_trapped = any(model.vanished(path.nonzero[i]) < lost for i in rivals)
-    return Choice(int(best), _edge(path, usable, best, is_extended), is_trapped)
+    return Choice(int(best), _edge(path, usable, int(best), is_extended), is_trapped)
 
 
 def _edge(path: Path, usable: np.ndarray, best: int, is_extended: bool) -> str:
@@ -53,9 +53,9 @@ def _edge(path: Path, usable: np.ndarray, best: int, is_extended: bool) -> str:
 def extended_grid(path: Path, choice: Choice) -> np.ndarray:
     """The path's λ, continued a hundredfold at the end where the choice lies, unless the path broke off before it."""
     lambdas = path.lambdas
-    if choice.edge == "largest" and choice.index == 0:
+    if choice.edge == "largest" and choice.point == 0:
         return np.concatenate([lambdas[0] * _BEYOND[::-1], lambdas])
-    if choice.edge == "smallest" and choice.index == len(lambdas) - 1 and not path.sample.is_singular:
+    if choice.edge == "smallest" and choice.point == len(lambdas) - 1 and not path.sample.is_singular:
         return np.concatenate([lambdas, lambdas[-1] / _BEYOND])
     return lambdas
 

@@ -149,7 +149,7 @@ class Penalty(Tuning, Traceable, Method):
         return scores
 
     def _chosen_fit(self, path: Path, choice: Choice) -> Fit:
-        sample, best = path.sample, choice.index
+        sample, best = path.sample, choice.point
         theta, selected = path.points.theta[best], path.nonzero[best] & ~path.idle[best]
         if self.refit:
             fit = self._refit(sample, selected, theta)

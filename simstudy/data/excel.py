@@ -27,7 +27,8 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
 
 def _grid(formulas: Any, stored: Any) -> Grid:
     """openpyxl shows a sheet either with its formulas or with the values that were stored for them."""
-    grid, addresses = [], {}
+    grid = []
+    addresses: dict[tuple[int, int], str] = {}
     for i, row in enumerate(_rows(formulas)):
         grid.append([_value(cell) for cell in row])
         addresses |= {(i, j): cell.coordinate for j, cell in enumerate(row) if cell.data_type == "f"}

@@ -1,7 +1,6 @@
 """The words with which people label a row of summary statistics, in the languages of most spreadsheets."""
 
 import re
-from typing import Literal
 
 # These are rarely anything else.
 _PLAIN = """total totals totale totali totales totaux totais totaal totalt subtotal subtotals subtotale soustotal
@@ -16,14 +15,14 @@ ecarttype desviaciónestándar desviacióntípica desviopadrão deviazionestanda
 # These are also names, initials, places and answers.
 _AMBIGUOUS = """n m sd std se sem var min max minimum maximum mínimo máximo minimo massimo count anzahl mw md mdn dt de
 dp media medie moy som summa tot all overall ergebnis range mode iqr obs σ ∑ ø 25% 50% 75%"""
-_KINDS: frozendict[str, Literal["plain", "ambiguous"]] = frozendict(
+_KINDS = frozendict(
     dict.fromkeys(_PLAIN.split(), "plain") | dict.fromkeys(_AMBIGUOUS.split(), "ambiguous")
 )
 _WORD = re.compile(r"\d+%|[^\W_]+|∑")
 _LETTERS = re.compile(r"[^\W\d_]{2}|^\W*[^\W\d_]\W*(=.*)?$|%|∑")
 
 
-def label_kind(cell: object) -> Literal["plain", "phrase", "ambiguous"] | None:
+def label_kind(cell: object) -> str | None:
     """How clearly a cell labels a summary: `Std. Dev.` is plain, `Total, girls` a phrase, and `Max` ambiguous."""
     if not isinstance(cell, str) or len(cell) > 40 or not _LETTERS.search(cell):
         return None

@@ -81,7 +81,8 @@ def operands(expression: Expression, operator: str) -> list[Expression]:
 
 def vector(expression: Expression) -> list[Any]:
     """The items of R's `c(a, b)` or `rep(a, 2)`. Anything else is a vector of one item."""
-    function, *arguments = expression.children if isinstance(expression, Tree) and expression.data == "call" else [""]
+    parts: list[Any] = expression.children if isinstance(expression, Tree) and expression.data == "call" else [""]
+    function, *arguments = parts
     if function == "c":
         items = []
         for argument in arguments:
