@@ -16,8 +16,7 @@ def check_yaml(text: str, source: str) -> None:
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         place = _place(source, error.problem_mark)
-        hint = " Quote a value that starts with * or that holds ${...} inside [ ] or { }."
-        raise InputError(f"{place}: this is not valid YAML: {error.problem}.{hint * _needs_quotes(error)}") from None
+        raise InputError(f"{place}: this is not valid YAML: {error.problem}.{_hint(error, text)}") from None
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{source} must hold a mapping with keys such as 'population' and 'methods'.")
     pending: list[tuple[str, yaml.Node, int]] = [("", root, 1)]
@@ -69,8 +68,13 @@ def _check_scalar(key: str, node: yaml.ScalarNode, source: str) -> None:
         raise InputError(f"{place}: YAML reads {node.value} in base 60 or base 8. Write a plain number, or quote it.")
 
 
-def _needs_quotes(error: yaml.MarkedYAMLError) -> bool:
-    return any(word in f"{error.context} {error.problem}" for word in ("alias", "flow"))
+def _hint(error: yaml.MarkedYAMLError, text: str) -> str:
+    if any(word in f"{error.context} {error.problem}" for word in ("alias", "flow")):
+        return " Quote a value that starts with * or that holds ${...} inside [ ] or { }."
+    if odd := re.search(r"^ *[\t\xa0]|:\xa0", text, re.MULTILINE):
+        line, name = text.count("\n", 0, odd.end()) + 1, "tab" if odd[0].endswith("\t") else "no-break space"
+        return f" Line {line} has a {name} where YAML needs an ordinary space."
+    return ""
 
 
 def _place(source: str, mark: yaml.Mark | None) -> str:

@@ -136,6 +136,8 @@ def test_a_bad_override_is_named(override, message):
         ("seed: 7", "seed: 7\nseed: 8", "line 2, column 1: the key 'seed' appears twice"),
         ("seed: 7", "seed: 010", "base 60 or base 8"),
         ("seed: 7", "seed: [7", "not valid YAML"),
+        ("seed: 7", "seed:\xa07", "Line 1 has a no-break space"),
+        ("  ols: {}", "\tols: {}", "Line 13 has a tab"),
         ("seed: 7", "seed: !!python/object/apply:os.getpid []", "could not determine a constructor"),
         ("seed: 7", "seed: &a [*a]", "refers to itself"),
         ("  ols: {}", "  no: {use: ols}", "Put it in quotes"),
