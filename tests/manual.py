@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -29,3 +30,17 @@ def shell(script, folder=None, **variables):
     done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"
     return done.stdout
+
+
+def run_blocks(text, folder):
+    """Run a page's code blocks in order, as one program. A block that starts `# NAME.ext` is that file."""
+    steps = []
+    for language, code in BLOCK.findall(text):
+        if name := re.match(r"# ([\w.-]+\.(?:yaml|py))\n", code):
+            steps.append(f"__import__('pathlib').Path({name[1]!r}).write_text({code!r})")
+        elif language == "bash":
+            steps.append(f"__import__('subprocess').run(['bash', '-ec', {code!r}], check=True)")
+        elif language not in ("sh", "text"):
+            assert language == "python", f"This block has no file name, so nothing checks it:\n{code}"
+            steps.append(code)
+    shell(shlex.join(["python", "-c", "\n".join(steps)]), folder)

@@ -5,11 +5,10 @@ test_study_slurm.
 """
 
 import re
-import shlex
 
 import pytest
 import typer
-from manual import BLOCK, MANUAL, ROOT, blocks, commands, shell
+from manual import MANUAL, ROOT, blocks, commands, run_blocks
 
 import simstudy
 from simstudy.analysis.console import table_text
@@ -22,16 +21,7 @@ PAGES = [page for page in MANUAL if blocks(page, "python") or blocks(page, "bash
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run(page, tmp_path):
-    steps = []
-    for language, code in BLOCK.findall(page.read_text()):
-        if name := re.match(r"# ([\w.-]+\.(?:yaml|py))\n", code):
-            steps.append(f"__import__('pathlib').Path({name[1]!r}).write_text({code!r})")
-        elif language == "bash":
-            steps.append(f"__import__('subprocess').run(['bash', '-ec', {code!r}], check=True)")
-        elif language not in ("sh", "text"):
-            assert language == "python", f"This block has no file name, so nothing checks it:\n{code}"
-            steps.append(code)
-    shell(shlex.join(["python", "-c", "\n".join(steps)]), tmp_path)
+    run_blocks(page.read_text(), tmp_path)
 
 
 def test_every_other_block_is_accounted_for():

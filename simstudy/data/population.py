@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from simstudy.sem.layout import Moments
 from simstudy.sem.model import Model
 from simstudy.sem.validation import InputError
 
@@ -25,7 +26,6 @@ class Truth(NamedTuple):
 
     values: Mapping[tuple[str, str], float]
     standardized: Mapping[tuple[str, str], float]
-    direction: np.ndarray | None = None  # the true θ in standardized units, for `Model.pointing`
 
 
 class Population(ABC):
@@ -64,8 +64,8 @@ class Population(ABC):
         values = self.true_values()
         return Truth({(name, group): float(values[name]) for name in values for group in model.groups}, {})
 
-    def discrepancy(self, model: Model, theta: np.ndarray) -> float:
-        """F_ML between the population's moments and those that θ implies, or NaN where that is not defined."""
+    def discrepancy(self, model: Model, fitted: Moments) -> float:
+        """F_ML between the population's moments and the fitted ones, or NaN where that is not defined."""
         return math.nan
 
     def content(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from simstudy.data.structure import mixture, rounded
 from simstudy.data.truth import true_values
 from simstudy.data.values import Values, assemble
 from simstudy.sem.definiteness import correlation
-from simstudy.sem.layout import conditional_moments
+from simstudy.sem.layout import Moments
 from simstudy.sem.model import Model
 from simstudy.sem.syntax import parse
 from simstudy.sem.validation import InputError, listing, suggest
@@ -119,16 +119,15 @@ class StructuralPopulation(Population):
         pairs = list(zip(self.means, self.covariances, strict=True))
         return [self.scoring.moments(*pair) for pair in pairs] if self.scoring else pairs
 
-    def discrepancy(self, model: Model, theta: np.ndarray) -> float:
+    def discrepancy(self, model: Model, fitted: Moments) -> float:
         moments, shares = self.moments, self.shares
         if self._is_pooled(model):
             means, covariances = zip(*moments, strict=True)
             moments, shares = [mixture(means, covariances, shares)], np.ones(1)
-        order, p = self._positions(model.columns, "The analysis model"), len(model.observed)
+        order = self._positions(model.columns, "The analysis model")
         try:
-            slopes, fitted = conditional_moments(model.layout, theta)
             values = [
-                _discrepancy(mean[order], covariance[np.ix_(order, order)], slopes[g, :p], fitted[g, :p, :p])
+                _discrepancy(mean[order], covariance[np.ix_(order, order)], fitted.pi[g], fitted.sigma[g])
                 for g, (mean, covariance) in enumerate(moments)
             ]
         except np.linalg.LinAlgError:

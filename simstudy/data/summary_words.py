@@ -15,9 +15,7 @@ ecarttype desviaciónestándar desviacióntípica desviopadrão deviazionestanda
 # These are also names, initials, places and answers.
 _AMBIGUOUS = """n m sd std se sem var min max minimum maximum mínimo máximo minimo massimo count anzahl mw md mdn dt de
 dp media medie moy som summa tot all overall ergebnis range mode iqr obs σ ∑ ø 25% 50% 75%"""
-_KINDS = frozendict(
-    dict.fromkeys(_PLAIN.split(), "plain") | dict.fromkeys(_AMBIGUOUS.split(), "ambiguous")
-)
+_KINDS = frozendict(dict.fromkeys(_PLAIN.split(), "plain") | dict.fromkeys(_AMBIGUOUS.split(), "ambiguous"))
 _WORD = re.compile(r"\d+%|[^\W_]+|∑")
 _LETTERS = re.compile(r"[^\W\d_]{2}|^\W*[^\W\d_]\W*(=.*)?$|%|∑")
 

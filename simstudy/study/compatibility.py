@@ -102,8 +102,10 @@ def _design_changes(old: Manifest, new: Manifest) -> Iterator[Change]:
             yield change._replace(place=f" (at {describe(after[name]['factors'])})")
     # Where neither plan covers the other's conditions, only the text can show that they are one design.
     if not found and not _one_covers_the_other(old, new):
-        texts = ({key: m["config"].get(key, {}) for key in ("seed", "population", "analysis")} for m in (old, new))
-        yield from map(Change, differences(*texts))
+        ours, theirs = (
+            {key: m["config"].get(key, {}) for key in ("seed", "population", "analysis")} for m in (old, new)
+        )
+        yield from map(Change, differences(ours, theirs))
 
 
 def _condition_changes(before: dict[str, Any], after: dict[str, Any], old: Manifest, new: Manifest) -> Iterator[Change]:

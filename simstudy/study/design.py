@@ -11,7 +11,7 @@ import numpy as np
 
 from simstudy.data.population import GROUP_COLUMN, Draw, Population, Truth, check_sample_size
 from simstudy.data.registry import build_population, population_class, population_names
-from simstudy.methods.base import Method
+from simstudy.methods.base import Method, refuse_inactive_settings
 from simstudy.methods.registry import make_method, method_class
 from simstudy.sem.model import Model, compile_model
 from simstudy.sem.options import Analysis
@@ -20,7 +20,7 @@ from simstudy.sem.validation import InputError, build, check_keys, field_names, 
 from simstudy.study.conditions import Levels, expand_conditions, expand_grid
 from simstudy.study.config import MAX_FITS, Local, Precision, StudyFile, build_executor
 from simstudy.study.loader import Source, resolve
-from simstudy.study.meaning import canonical, describe, digest, without_defaults
+from simstudy.study.meaning import canonical, defaults, describe, digest, without_defaults
 from simstudy.study.migrations import FORMAT
 from simstudy.study.plugin_uses import Dependencies
 
@@ -103,6 +103,9 @@ def build_study(source: Source, only: Sequence[Levels] | None = None) -> Study:
             raise InputError(f"The study plans {fits:,} fits, and the limit is {MAX_FITS:,}.")
         cells += found
     _check_rules(cells)
+    for entry in dict.fromkeys(cell.entry for cell in cells) if only is None else ():
+        with _prefixed(f"methods.{entry}"):
+            refuse_inactive_settings(cell.method for cell in cells if cell.entry == entry)
     return Study(source, file.replications, precision, executor, tuple(cells))
 
 
@@ -161,11 +164,14 @@ def _method_cells(
     target, options = targets[analysis], without_defaults(condition.meaning["analysis"], Analysis)
     context = digest([FORMAT, condition.levels, condition.meaning | {"analysis": options}])
     changed = {k: v for k, v in _analysis_meaning(analysis).items() if v != condition.meaning["analysis"][k]}
+    usual = defaults(cls)
     for label, point in expand_grid(entry, cls, settings).items():
         method = make_method(use, point, where)
         with _prefixed(f"methods.{label}"):
             method.check(target.model())
-        meaning = {"use": use, "settings": canonical(method), "analysis": changed}
+        # A setting that only other points of the grid use says nothing about this one's fits.
+        inactive = {name: usual[name] for name in method.inactive_settings()}
+        meaning = {"use": use, "settings": canonical(method) | inactive, "analysis": changed}
         meaning |= {"code": plugin.code, "uses": plugin.uses(method)}
         key = digest([context, label, meaning | {"settings": without_defaults(meaning["settings"], cls)}])
         yield Cell(condition, label, entry, method, target, meaning, key, condition.files | plugin.files(method))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simstudy.data.population import Draw
+from simstudy.data.population import Draw, Population
 from simstudy.methods.base import Fit, Method
 from simstudy.sem.model import Model
 from simstudy.sem.sample import Sample
@@ -131,12 +131,19 @@ class Fitter:
         if rows is None or (rows.parameters is not fit.parameters and rows.parameters != fit.parameters):
             rows = self._rows[cell] = Rows(fit.parameters, cell.target.truth.values, cell.target.truth.standardized)
         empty = not rows.kept or (fit.status != "ok" and np.isnan(columns["estimate"][rows.free]).all())
-        discrepancy = np.nan if fit.theta is None else self.condition.population.discrepancy(fit.model, fit.theta)
+        discrepancy = _discrepancy(self.condition.population, fit)
         diagnostics = {str(name): float(value) for name, value in fit.diagnostics.items()}
         return Record(
             cell.key, cell.label, self.condition.levels, replication, fit.status, str(fit.message), seconds,
             fit.sample.n, bool(fit.admissible), float(discrepancy), diagnostics, None if empty else rows, columns,
         )  # fmt: skip
+
+
+def _discrepancy(population: Population, fit: Fit) -> float:
+    try:
+        return np.nan if (moments := fit.moments) is None else population.discrepancy(fit.model, moments)
+    except np.linalg.LinAlgError:  # a feedback loop without an equilibrium
+        return np.nan
 
 
 def _attempt(method: Method, case: Case) -> Fit | BaseException:

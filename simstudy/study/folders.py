@@ -13,6 +13,7 @@ from simstudy.study.manifest import cell_keys, make_manifest
 from simstudy.study.meaning import canonical, digest
 from simstudy.study.migrations import Manifest
 from simstudy.study.store import Store
+from simstudy.study.stored_models import check_stored_models
 
 _RUNS = Path("runs")
 
@@ -20,7 +21,9 @@ _RUNS = Path("runs")
 def open_folder(study: Study, out: str | Path | None) -> tuple[Study, Store]:
     """The study as its folder knows it, and that folder. Nothing is written."""
     store = Store(default_folder(study) if out is None else out)
-    return with_stored_keys(_with_stored_levels(study, store.manifests()), store.manifests()), store
+    study = with_stored_keys(_with_stored_levels(study, store.manifests()), store.manifests())
+    check_stored_models(study, store)
+    return study, store
 
 
 def default_folder(study: Study) -> Path:

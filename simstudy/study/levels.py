@@ -65,7 +65,9 @@ def as_list(levels: Any) -> list[Any]:
 
 def _places(config: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], dict[str, Any], str]]:
     """Each factor and each method's setting: its dotted place, the mapping that holds it, and its key there."""
-    blocks = [(("conditions",), block) for block in as_list(config.get("conditions"))]
+    blocks: list[tuple[tuple[str, ...], Any]] = [
+        (("conditions",), block) for block in as_list(config.get("conditions"))
+    ]
     blocks += [(("methods", label), entry) for label, entry in config["methods"].items()]
     for place, block in blocks:
         yield from (((*place, name), block, name) for name in (block if isinstance(block, dict) else ()))

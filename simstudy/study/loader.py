@@ -50,7 +50,7 @@ def shipped(group: str) -> dict[str, Path]:
 def load_study(study: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Source:
     path = None if isinstance(study, Mapping) else find_study(study)
     with _plain_errors(str(path or "The study")):
-        config = _plain(study) if OmegaConf.is_config(study) else study
+        config: Any = _plain(study) if OmegaConf.is_config(study) else study
         config = plain_values(read_yaml(path) if path else config)
         _expand_short_forms(config)
         for key, value in _parse([overrides] if isinstance(overrides, str) else overrides):
@@ -131,7 +131,7 @@ def _check_nesting(word: str) -> None:
 
 def _range(sweep: RangeSweep) -> list[int | float]:
     """In decimal arithmetic, since in Hydra's binary one range(0.3,0.9,0.3) ends with 0.8999999999999999."""
-    numbers = (sweep.start, sweep.stop, sweep.step)
+    numbers: Any = (sweep.start, sweep.stop, sweep.step)
     if not sweep.step or not all(map(math.isfinite, numbers)):
         raise InputError("A range needs finite ends, and a step that is not 0.")
     start, stop, step = (Fraction(str(number)) for number in numbers)

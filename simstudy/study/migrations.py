@@ -58,6 +58,8 @@ def _from_format_1(manifest: Manifest) -> None:
         is_penalty = {"n_lambdas", "criterion", "stability_size", "refit", "se"} <= settings.keys()
         is_prior = {"priors", "relative", "sweep", "chains"} <= settings.keys()
         changes = _penalty_of_format_1(settings) if is_penalty else {}
+        if meaning["use"] == "bayes_lasso" and settings["scale"] is not None:
+            changes |= {"shape": 1, "rate": 0.05}  # they were ignored
         if "relative" not in settings | changes and _calls_raw_method(meaning["code"]):
             changes["relative"] = _FIRST_INNER_SCALE
         settings |= changes
@@ -77,11 +79,17 @@ def _calls_raw_method(code: str) -> bool:
 def _penalty_of_format_1(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings that say, in today's terms, what a penalty did."""
     changes: dict[str, Any] = {} if "relative" in settings else {"relative": False}
-    if settings["criterion"] == "stability":
-        changes |= {"stability_size": _FIRST_SIZE_RULE} if settings["stability_size"] is None else {}
-    elif not settings["refit"]:
-        changes["se"] = None  # it was ignored
-    return changes
+    criterion = settings["criterion"]
+    if criterion == "stability" and settings["stability_size"] is None:
+        changes["stability_size"] = _FIRST_SIZE_RULE
+    # A setting that was ignored is refused today, so it gets its default.
+    changes |= {} if settings["refit"] or criterion == "stability" else {"se": None, "level": 0.95}
+    changes |= {} if criterion in ("cv", "cv_1se") else {"folds": 10}
+    changes |= {} if criterion == "holdout" else {"holdout": 0.25}
+    changes |= (
+        {} if criterion == "stability" else {"subsamples": 100, "stability_threshold": 0.75, "stability_size": None}
+    )
+    return changes | ({} if settings["lambdas"] is None else {"n_lambdas": 40})
 
 
 # Step i turns format i into format i + 1. A released step never changes.

@@ -54,8 +54,8 @@ class DataFiles:
                     self.add_name(text)
         for call in (node for node in nodes if isinstance(node, ast.Call)):
             name = call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
-            modes = [*call.args, *(keyword.value for keyword in call.keywords)] if name == "open" else []
-            modes = [str(mode.value) for mode in modes if isinstance(mode, ast.Constant)]
+            arguments = [*call.args, *(keyword.value for keyword in call.keywords)] if name == "open" else []
+            modes = [str(mode.value) for mode in arguments if isinstance(mode, ast.Constant)]
             if _WRITES.fullmatch(name) or any(map(_WRITING_MODE.fullmatch, modes)):
                 self._writes.append(set(_words(call, assigned, namespace, set())))
             elif _READS.fullmatch(name):

@@ -71,7 +71,7 @@ class Dependencies:
     def files(self, instance: Any) -> dict[str, str]:
         """The hash of each file that a worker reads from disk, by its path."""
         modules = [module for module in self._trees if module.__name__ != "__main__" and not is_plugin_file(module)]
-        paths = [Path(module.__file__) for module in modules if getattr(module, "__file__", None)]
+        paths = [Path(file) for module in modules if (file := getattr(module, "__file__", None))]
         return {str(path): file_digest(path) for path in [*paths, *self._data_files(instance).values()]}
 
     def _data_files(self, instance: Any) -> dict[str, Path]:

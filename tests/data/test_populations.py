@@ -12,6 +12,7 @@ from simstudy import InputError
 from simstudy.data import registry
 from simstudy.data.population import Draw
 from simstudy.data.registry import build_population, population_names
+from simstudy.sem.layout import observed_moments
 from simstudy.sem.model import compile_model
 from simstudy.sem.options import Analysis
 
@@ -97,7 +98,7 @@ def test_a_family_is_a_point_of_its_own_analysis_model(name):
     model = compile_model(Analysis(**population.analysis), population.groups)
     true = population.truth(model)
     theta = np.array([true.values[p.name, p.group] for p in model.coordinates])
-    assert population.discrepancy(model, theta) == pytest.approx(0, abs=1e-10)
+    assert population.discrepancy(model, observed_moments(model.layout, theta)) == pytest.approx(0, abs=1e-10)
     assert 0 < np.count_nonzero(theta[model.penalized]) < model.penalized.sum()
 
 

@@ -119,6 +119,8 @@ def test_the_sample_depends_on_the_seed_population_n_and_replication_alone():
         ("analysis.group=sex", "'group' can only be"),
         ("methods.lasso={analysis:{penalize:[]}}", "methods.lasso: lasso has nothing to shrink"),
         ("methods.ols.shrink=1,1.0", "gives shrink=1 twice"),
+        ("methods.lasso.se=robust", "methods.lasso: lasso would ignore 'se'. It needs refit=true"),
+        ("methods.lasso={criterion:[bic,aic],folds:5}", "would ignore 'folds'"),
         ("~methods", "A study needs 'methods'"),
         ("replications=10000000", "80,000,000 fits, and the limit is 50,000,000"),
         ("conditions.n=range(10,1000000000)", "the limit is 10,000"),

@@ -264,3 +264,22 @@ def test_additions_leave_a_current_folder_and_its_samples_whole(next_release):
     results = simstudy.load("a")
     assert list(results.estimates.query("method == 'shrunk'")["estimate"]) == list(expected["estimate"])
     assert_recipes_count("a", results)
+
+
+def test_fits_of_a_model_that_has_since_been_mended_are_not_joined():
+    folder, raw = copy("models"), "relative:false"
+    for words, reason in (
+        (["methods=tied"], "fits of tied .* other free or equal parameters"),
+        (["methods=exchangeable", f"methods.exchangeable={{{raw}}}"], "not put in the true order"),
+    ):
+        with pytest.raises(InputError, match=reason):
+            rerun(folder, *words, study="models")
+    before = chunks(folder)
+    mended = (
+        "methods=plain,ignoring",
+        "~methods.ignoring.folds",
+        "~methods.ignoring.level",
+        f"methods.ignoring={{{raw}}}",
+    )
+    assert (rerun(folder, *mended, study="models").fits["status"] == "ok").all()
+    assert chunks(folder) == before

@@ -4,6 +4,7 @@ set -e
 run() { study=$1; folder=$2; shift 2; simstudy run "$study.yaml" --out "$folder" --plugin plugin.py --jobs 1 "$@"; }
 run methods methods
 run retired retired
+run models models
 run levels noisy 'conditions.b=range(0.2,0.35,0.1)' 'methods.shrunk.shrink=range(0.2,0.35,0.1)'
 run levels twins
 run levels twins 'conditions.b=range(0.2,0.35,0.1)'
