@@ -19,7 +19,7 @@ def check_stored_models(study: Study, store: Store) -> None:
     waiting = {cell.key: cell for cell in study.cells if cell.key in keys}
     if not waiting:
         return
-    store.check(make_manifest(study, dict.fromkeys(study.conditions, 1), store.manifests()))  # an edit is named first
+    store.check([make_manifest(study, dict.fromkeys(study.conditions, 1), store.manifests())])  # an edit is named first
     checked = set()
     for path, stored in store.chunks().items():
         for cell in [waiting[key] for key in stored if key in waiting]:
