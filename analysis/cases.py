@@ -5,9 +5,9 @@ import pandas as pd
 
 from simstudy.analysis.errors import NotAvailable
 from simstudy.methods.base import Fit
-from simstudy.sem.definiteness import correlation
-from simstudy.sem.layout import conditional_moments
-from simstudy.sem.saturated import joint_moments, saturated
+from simstudy.numerics.definiteness import correlation
+from simstudy.sem.discrepancy.normal.saturated import joint_moments, saturated
+from simstudy.sem.model.layout import conditional_moments
 
 MAX_DRAWS = 200
 CHUNK = 500  # cases at a time, since each is computed under every draw

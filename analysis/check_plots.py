@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simstudy.analysis import style
 from simstudy.analysis.cases import factor_scores, predictions, residual_correlations
 from simstudy.analysis.errors import NotAvailable
+from simstudy.analysis.figures import style
+from simstudy.errors import InputError, suggest
 from simstudy.methods.base import Fit
-from simstudy.sem.validation import InputError, suggest
 
 Names = Sequence[str] | None
 Z_90 = NormalDist().inv_cdf(0.95)

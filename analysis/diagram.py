@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse, FancyArrowPatch, Patch, Rectangle
 
-from simstudy.analysis import style
 from simstudy.analysis.errors import NotAvailable
-from simstudy.analysis.rules import KINDS
+from simstudy.analysis.figures import style
+from simstudy.analysis.measures.rules import KINDS
 from simstudy.methods.base import Fit
 
 ROW, HEIGHT, GAP = 0.62, 0.42, 1.9

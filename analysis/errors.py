@@ -1,6 +1,6 @@
 """The error for a table or figure that does not apply."""
 
-from simstudy.sem.validation import InputError
+from simstudy.errors import InputError
 
 
 class NotAvailable(InputError):

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from simstudy.analysis import style
 from simstudy.analysis.errors import NotAvailable
+from simstudy.analysis.figures import style
 from simstudy.methods.base import Fit
-from simstudy.sem.selectors import select
+from simstudy.sem.syntax.selectors import select
 
 Selectors = str | Sequence[str] | None
 _INTEREST = ("loading", "cross_loading", "regression", "defined")

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from simstudy.analysis import check_plots, posterior_plots
 from simstudy.analysis.diagram import plot_diagram
+from simstudy.analysis.figures.style import method_styles
 from simstudy.analysis.fit_plots import plot_estimates, plot_path
-from simstudy.analysis.output import Output
-from simstudy.analysis.page import Page, page_files
-from simstudy.analysis.style import method_styles
+from simstudy.analysis.reports.output import Output
+from simstudy.analysis.reports.page import Page, page_files
+from simstudy.errors import InputError, listing
 from simstudy.methods.base import Fit
 from simstudy.methods.display import comparison_html, summary_html
-from simstudy.sem.validation import InputError, listing
 
 CASE_CHECKS = 2  # the number of methods whose cases are drawn: these figures differ little between methods
 _DIAGRAM = (

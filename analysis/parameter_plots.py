@@ -7,16 +7,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simstudy.analysis import style
-from simstudy.analysis.cells import Cell
 from simstudy.analysis.errors import NotAvailable
-from simstudy.analysis.jackknife import mean
+from simstudy.analysis.figures import style
+from simstudy.analysis.measures.jackknife import mean
+from simstudy.analysis.measures.replications import Cell
+from simstudy.analysis.measures.rules import OWN_RULE, parse_rule
+from simstudy.analysis.measures.targets import target_name
 from simstudy.analysis.plots import Where, narrowed, nominal_level
+from simstudy.analysis.reports.rounding import condition_text
 from simstudy.analysis.results import Results
-from simstudy.analysis.rounding import condition_text
-from simstudy.analysis.rules import OWN_RULE, parse_rule
-from simstudy.analysis.targets import target_name
-from simstudy.sem.validation import InputError, listing, suggest
+from simstudy.errors import InputError, listing, suggest
 
 MAX_COLUMNS = 48
 

@@ -9,13 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from simstudy.analysis import style
 from simstudy.analysis.errors import NotAvailable
-from simstudy.analysis.measures import find_measure
+from simstudy.analysis.figures import style
+from simstudy.analysis.measures.definitions import find_measure
+from simstudy.analysis.reports.rounding import condition_text, level_text
+from simstudy.analysis.reports.tables import SET_WORDS, View
 from simstudy.analysis.results import Results
-from simstudy.analysis.rounding import condition_text, level_text
-from simstudy.analysis.tables import SET_WORDS, View
-from simstudy.sem.validation import InputError, listing, suggest
+from simstudy.errors import InputError, listing, suggest
 
 Where = Mapping[str, Any] | None
 MAX_PANELS = 48

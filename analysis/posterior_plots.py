@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 from matplotlib.figure import Figure
 
-from simstudy.analysis import style
 from simstudy.analysis.errors import NotAvailable
+from simstudy.analysis.figures import style
 from simstudy.analysis.fit_plots import Selectors, interesting
 from simstudy.methods.base import Fit
 

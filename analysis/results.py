@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from simstudy.analysis.cells import Cell, Index
-from simstudy.analysis.paired import differences
-from simstudy.analysis.roc import roc_curves
-from simstudy.analysis.summary import Choice, Request, summarize
-from simstudy.sem.validation import InputError
+from simstudy.analysis.measures.paired import differences
+from simstudy.analysis.measures.replications import Cell, Index
+from simstudy.analysis.measures.roc import roc_curves
+from simstudy.analysis.measures.summary import Choice, Request, summarize
+from simstudy.errors import InputError
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

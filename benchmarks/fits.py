@@ -15,8 +15,8 @@ from arviz_stats.base import array_stats
 from cases import Workload
 
 import simstudy
-from simstudy.sem.densities import deviances
-from simstudy.sem.saturated import saturated
+from simstudy.sem.discrepancy.normal.densities import deviances
+from simstudy.sem.discrepancy.normal.saturated import saturated
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, list[float], list[Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from cases import Workload
 
-from simstudy.sem.model import Model
+from simstudy.sem.model.compiled import Model
 
 PATIENCE = 20  # seconds, after which a peer is stopped
 

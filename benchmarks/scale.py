@@ -19,11 +19,11 @@ import numpy as np
 import psutil
 
 import simstudy
-from simstudy.study.chunks import VALUES, Record, Rows, encode
-from simstudy.study.fitting import Fitter, make_sample
-from simstudy.study.manifest import factor_kinds, make_manifest
+from simstudy.study.execution.fitting import Fitter, make_sample
 from simstudy.study.runner import open_study
-from simstudy.study.store import Store
+from simstudy.study.store.chunks import VALUES, Record, Rows, encode
+from simstudy.study.store.folder import Store
+from simstudy.study.store.manifest import factor_kinds, make_manifest
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "study"))
 from study_support import PROBES, SIMSTUDY, STUDY

@@ -10,9 +10,9 @@ import time
 os.environ.update(OPENBLAS_NUM_THREADS="1")
 
 import simstudy
-from simstudy.data.registry import build_population
 from simstudy.methods.registry import method_class, method_names
-from simstudy.sem.validation import field_names
+from simstudy.populations.registry import build_population
+from simstudy.schema import field_names
 
 CFA = {"use": "cfa", "factors": 3, "items": 5, "cross_loadings": 3}
 MIMIC = {"use": "mimic", "predictors": 40, "nonzero": 12}

@@ -1,4 +1,4 @@
-"""Writes tests/methods/stan_posteriors.csv: Stan's posterior means and 95% limits, with their Monte Carlo errors."""
+"""Writes tests/methods/bayesian/stan_posteriors.csv: Stan's means and 95% limits, with their Monte Carlo errors."""
 
 from pathlib import Path
 
@@ -18,5 +18,5 @@ for name in ("cfa", "mimic", "growth"):
             row[limit] = quantile(values, probability)
             row[f"{limit}_mcse"] = float(array_stats.mcse(values, method="quantile", prob=probability))
         rows.append(row)
-target = Path(__file__).parent.parent / "tests" / "methods" / "stan_posteriors.csv"
+target = Path(__file__).parent.parent / "tests" / "methods" / "bayesian" / "stan_posteriors.csv"
 pd.DataFrame(rows).to_csv(target, index=False, float_format="%.7g")

@@ -33,10 +33,10 @@ def study_file(replications: int) -> dict:
 def write_store(folder: str, rows: int) -> None:
     import numpy as np
 
-    from simstudy.study.chunks import Record, Rows, encode
-    from simstudy.study.manifest import factor_kinds, make_manifest
     from simstudy.study.runner import open_study
-    from simstudy.study.store import Store
+    from simstudy.study.store.chunks import Record, Rows, encode
+    from simstudy.study.store.folder import Store
+    from simstudy.study.store.manifest import factor_kinds, make_manifest
 
     replications = rows // (PARAMETERS * len(SIZES) * METHODS)
     study, store, rng = open_study(study_file(replications)), Store(folder), np.random.default_rng(1)

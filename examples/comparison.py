@@ -11,8 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import simstudy
-from simstudy.analysis import style
-from simstudy.analysis.export import round_to_error, write_csv
+from simstudy.analysis.figures import style
+from simstudy.analysis.reports.export import round_to_error, write_csv
 
 FAMILIES, REFERENCE = ("cfa", "mimic", "growth"), "horseshoe"
 CONDITION = ["family", "n", "size", "nonzero"]

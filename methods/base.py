@@ -10,14 +10,14 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 lazy import pandas as pd
 
-from simstudy.sem.layout import Moments, observed_moments
-from simstudy.sem.model import Model
-from simstudy.sem.sample import Sample
-from simstudy.sem.selectors import Parameter
-from simstudy.sem.symmetry import Symmetry
-from simstudy.sem.validation import InputError
+from simstudy.errors import InputError
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.layout import Moments, observed_moments
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.symmetry import Symmetry
+from simstudy.sem.syntax.selectors import Parameter
 lazy from simstudy.methods.display import summary_html, summary_text
-lazy from simstudy.sem.indices import fit_measures
+lazy from simstudy.sem.inference.indices import fit_measures
 
 Status = Literal["ok", "not_converged", "unidentified", "error"]
 HDI_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import cell_len
 
-from simstudy.sem.selectors import Parameter
+from simstudy.sem.syntax.selectors import Parameter
 
 if TYPE_CHECKING:
     from simstudy.methods.base import Fit

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from simstudy.errors import listing
 from simstudy.methods.base import Fit, Method
-from simstudy.sem.indices import information_criteria
-from simstudy.sem.information import expected_hessian, unidentified
-from simstudy.sem.sample import Sample
-from simstudy.sem.solution import inadmissibility, standardize
-from simstudy.sem.starts import start_values
-from simstudy.sem.validation import listing
+from simstudy.sem.inference.indices import information_criteria
+from simstudy.sem.inference.information import expected_hessian, unidentified
+from simstudy.sem.inference.standardized import inadmissibility, standardize
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.starts import start_values
 
 NO_START = "No start values give a positive definite covariance matrix. Check the fixed variances, or give start()."
 

@@ -8,8 +8,9 @@ from typing import Any, dataclass_transform
 
 lazy import yaml
 
+from simstudy.errors import InputError, suggest
 from simstudy.methods.base import Method
-from simstudy.sem.validation import InputError, build, schema, suggest
+from simstudy.schema import build, schema
 
 _FREQUENTIST = ("ml", "ridge", "lasso", "elastic_net", "adaptive_lasso", "scad", "mcp")
 _BAYESIAN = (

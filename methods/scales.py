@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from simstudy.sem.validation import InputError, suggest
+from simstudy.errors import InputError, suggest
 
 _PRODUCTS = {"ridge": 1, "lasso": 2}  # N · λ · (the prior's variance or scale)
 

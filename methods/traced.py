@@ -4,7 +4,7 @@ import dataclasses
 from functools import cache
 from typing import Any, ClassVar
 
-from simstudy.sem.backend import jax
+from simstudy.numerics.backend import jax
 
 
 class Traceable:

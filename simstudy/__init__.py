@@ -2,19 +2,19 @@
 
 # Each is loaded on first use, so that `simstudy --help` and reading results never import JAX.
 lazy from simstudy.api import as_population, fit, simulate
-lazy from simstudy.data.examples import holzinger_swineford
-lazy from simstudy.data.population import Draw, Population
-lazy from simstudy.data.reading import DataWarning
-lazy from simstudy.data.registry import register_population
+lazy from simstudy.errors import InputError
+lazy from simstudy.io.examples import holzinger_swineford
+lazy from simstudy.io.options import DataWarning
 lazy from simstudy.methods.base import Fit, Method
 lazy from simstudy.methods.bayesian.custom import NumPyroMethod
 lazy from simstudy.methods.bayesian.method import ShrinkagePrior
 lazy from simstudy.methods.penalized.method import Penalty
 lazy from simstudy.methods.registry import register
 lazy from simstudy.methods.scales import penalty_strength, prior_scale
-lazy from simstudy.sem.validation import InputError
-lazy from simstudy.study.reading import load
+lazy from simstudy.populations.contract import Draw, Population
+lazy from simstudy.populations.registry import register_population
 lazy from simstudy.study.runner import run
+lazy from simstudy.study.store.reading import load
 
 __all__ = [
     "DataWarning", "Draw", "Fit", "InputError", "Method", "NumPyroMethod", "Penalty", "Population", "ShrinkagePrior",

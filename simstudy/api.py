@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from simstudy.data.fitted import population_block
-from simstudy.data.population import GROUP_COLUMN
-from simstudy.data.reading import Reading
-from simstudy.data.samples import prepare
+from simstudy.errors import InputError
+from simstudy.io.options import Reading
+from simstudy.io.samples import prepare
 from simstudy.methods.base import Fit, refuse_inactive_settings
 from simstudy.methods.registry import make_method, method_class
-from simstudy.sem.options import Analysis
-from simstudy.sem.typography import as_typed
-from simstudy.sem.validation import Count, InputError, Natural, build, check_keys, field_names, schema
-lazy from simstudy.data.registry import build_population  # fitting does not wait for SciPy
+from simstudy.populations.fitted import population_block
+from simstudy.schema import Count, Natural, build, check_keys, field_names, schema
+from simstudy.sem.syntax.options import GROUP_COLUMN, Analysis
+from simstudy.sem.syntax.typography import as_typed
+lazy from simstudy.populations.registry import build_population  # fitting does not wait for SciPy
 
 _MODEL_OPTIONS = [name for name in field_names(Analysis) if name != "model"]
 _READING_OPTIONS = field_names(Reading)

@@ -11,8 +11,8 @@ import typer
 from manual import MANUAL, ROOT, blocks, commands, run_blocks
 
 import simstudy
-from simstudy.analysis.console import table_text
-from simstudy.analysis.tables import View, build_table
+from simstudy.analysis.reports.console import table_text
+from simstudy.analysis.reports.tables import View, build_table
 from simstudy.cli.main import app
 
 README = ROOT / "README.md"

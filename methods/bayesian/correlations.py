@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from simstudy.sem.backend import jax, jnp
-from simstudy.sem.layout import Array, Layout
-from simstudy.sem.linalg import invert, take
+from simstudy.numerics import Array
+from simstudy.numerics.backend import jax, jnp
+from simstudy.numerics.linalg import invert, take
+from simstudy.sem.model.layout import Layout
 
 
 class Block(NamedTuple):

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 lazy from arviz_stats.base import array_stats
 
-from simstudy.sem.densities import case_log_likelihoods, deviance_at, deviances
-from simstudy.sem.layout import Moments, observed_moments
-from simstudy.sem.sample import Sample
-from simstudy.sem.saturated import fit_saturated, saturated
-from simstudy.sem.statistics import summarize
+from simstudy.sem.discrepancy.normal.densities import case_log_likelihoods, deviance_at, deviances
+from simstudy.sem.discrepancy.normal.saturated import fit_saturated, saturated
+from simstudy.sem.model.layout import Moments, observed_moments
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.sufficient_statistics import summarize
 
 _DRAWS = 2000  # at most this many, evenly spaced
 _REPLICATIONS = 500

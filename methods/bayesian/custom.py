@@ -5,14 +5,14 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from simstudy.methods.base import Fit, Method
-from simstudy.methods.bayesian import latent_sites
-from simstudy.methods.bayesian.sampler import Sampling, run_nuts
+from simstudy.methods.bayesian.sampler import latent_sites
+from simstudy.methods.bayesian.sampler.driver import Sampling, run_nuts
 from simstudy.methods.bayesian.summaries import SampledFit, summarize
 from simstudy.methods.traced import Traceable
-from simstudy.sem.backend import jnp
-from simstudy.sem.layout import Array
-from simstudy.sem.sample import Sample
-from simstudy.sem.selectors import Parameter
+from simstudy.numerics import Array
+from simstudy.numerics.backend import jnp
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.syntax.selectors import Parameter
 
 
 class NumPyroMethod(Sampling, Traceable, Method):

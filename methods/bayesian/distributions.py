@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpyro.distributions as dist
 
-from simstudy.sem.validation import InputError, suggest
+from simstudy.errors import InputError, suggest
 
 
 class Family(NamedTuple):

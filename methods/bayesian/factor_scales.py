@@ -14,12 +14,12 @@ import numpy as np
 
 from simstudy.methods.bayesian.distributions import POWERS
 from simstudy.methods.bayesian.priors import Structure
-from simstudy.sem.backend import jnp
-from simstudy.sem.densities import deviances
-from simstudy.sem.layout import Array
-from simstudy.sem.model import Model
-from simstudy.sem.sample import Sample
-from simstudy.sem.starts import start_values
+from simstudy.numerics import Array
+from simstudy.numerics.backend import jnp
+from simstudy.sem.discrepancy.normal.densities import deviances
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.starts import start_values
 
 _MIRRORED_DRAWS = 200
 _MIRRORED_MASS = 0.025  # more than this would move a limit of the 95% interval to the other side

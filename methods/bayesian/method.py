@@ -6,25 +6,26 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 import pydantic
 
+from simstudy.errors import InputError, listing
 from simstudy.methods.base import Fit, Method
-from simstudy.methods.bayesian import latent_sites
 from simstudy.methods.bayesian.criteria import compute_criteria
 from simstudy.methods.bayesian.factor_scales import find_carriers, mirrored_factors
 from simstudy.methods.bayesian.pilot import Pilot, run_pilot
 from simstudy.methods.bayesian.posterior import PosteriorFit, free_values
 from simstudy.methods.bayesian.priors import Assignment, Structure, assign, prepare
-from simstudy.methods.bayesian.sampler import Sampling, run_nuts
+from simstudy.methods.bayesian.sampler import latent_sites
+from simstudy.methods.bayesian.sampler.driver import Sampling, run_nuts
 from simstudy.methods.bayesian.target import Data, Posterior, position_holding
 from simstudy.methods.point import NO_START, structurally_unidentified, unidentified_message
 from simstudy.methods.traced import Traceable
-from simstudy.sem import signs
-from simstudy.sem.backend import jax
-from simstudy.sem.information import unidentified
-from simstudy.sem.layout import Array
-from simstudy.sem.model import Model
-from simstudy.sem.sample import Sample
-from simstudy.sem.starts import start_values
-from simstudy.sem.validation import InputError, OneOrMany, Positive, listing, schema
+from simstudy.numerics import Array
+from simstudy.numerics.backend import jax
+from simstudy.schema import OneOrMany, Positive, schema
+from simstudy.sem.inference.information import unidentified
+from simstudy.sem.model import signs
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.starts import start_values
 
 _AS_PAIRS = pydantic.BeforeValidator(lambda value: tuple(value.items()) if hasattr(value, "items") else value)
 

@@ -13,10 +13,10 @@ import numpy as np
 
 from simstudy.methods.bayesian.factor_scales import Carriers, FactorScales
 from simstudy.methods.bayesian.priors import Structure, Values, constrain
-from simstudy.sem.backend import compiled, jax, jnp
-from simstudy.sem.layout import Array
-from simstudy.sem.likelihood import deviance_and_gradient, hessian
-from simstudy.sem.statistics import Statistics
+from simstudy.numerics import Array
+from simstudy.numerics.backend import compiled, jax, jnp
+from simstudy.sem.discrepancy.normal.likelihood import deviance_and_gradient, hessian
+from simstudy.sem.model.sufficient_statistics import Statistics
 
 _ROUNDS = 7
 _STEPS = 150

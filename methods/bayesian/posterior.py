@@ -11,17 +11,17 @@ lazy import pandas as pd
 
 from simstudy.methods.bayesian.distributions import FAMILIES, POWERS
 from simstudy.methods.bayesian.priors import Structure, assign
-from simstudy.methods.bayesian.sampler import Run
+from simstudy.methods.bayesian.sampler.driver import Run
 from simstudy.methods.bayesian.summaries import SampledFit, point_estimates, summarize
 from simstudy.methods.bayesian.target import Data
 from simstudy.methods.point import point_fit
-from simstudy.sem.backend import jax
-from simstudy.sem.densities import deviance_at
-from simstudy.sem.layout import Moments
-from simstudy.sem.model import Model
-from simstudy.sem.sample import Sample
-from simstudy.sem.solution import solutions
-from simstudy.sem.symmetry import Symmetry
+from simstudy.numerics.backend import jax
+from simstudy.sem.discrepancy.normal.densities import deviance_at
+from simstudy.sem.inference.standardized import solutions
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.layout import Moments
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.symmetry import Symmetry
 
 _NUMBERS_AT_ONCE = 50_000  # in one matrix over a slice of the draws, which then stays in the processor's cache
 

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from simstudy.errors import InputError
 from simstudy.methods.bayesian.correlations import fill_covariances, find_blocks
 from simstudy.methods.bayesian.distributions import FAMILIES, POWERS, Prior, parse_prior
-from simstudy.sem.backend import jax, jnp
-from simstudy.sem.layout import Array, Layout
-from simstudy.sem.linalg import take
-from simstudy.sem.model import Model
-from simstudy.sem.sample import Sample
-from simstudy.sem.selectors import select
-from simstudy.sem.signs import Flip
-from simstudy.sem.starts import start_values
-from simstudy.sem.validation import InputError
+from simstudy.numerics import Array
+from simstudy.numerics.backend import jax, jnp
+from simstudy.numerics.linalg import take
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.layout import Layout
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.signs import Flip
+from simstudy.sem.model.starts import start_values
+from simstudy.sem.syntax.selectors import select
 
 _LOCATION, _SD, _UNIFORM = Prior("normal", (0.0, 10.0)), Prior("half_cauchy", (2.5,), "sd"), Prior("lkj", (1.0,))
 

@@ -6,12 +6,13 @@ NumPyro's Normal takes an SD, which is what `scales` returns, and its Gamma a ra
 import numpyro
 import numpyro.distributions as dist
 
+from simstudy.errors import InputError
 from simstudy.methods.bayesian.method import ShrinkagePrior
 from simstudy.methods.registry import register
-from simstudy.sem.backend import jax, jnp
-from simstudy.sem.layout import Array
-from simstudy.sem.model import Model
-from simstudy.sem.validation import InputError, OpenShare, Positive
+from simstudy.numerics import Array
+from simstudy.numerics.backend import jax, jnp
+from simstudy.schema import OpenShare, Positive
+from simstudy.sem.model.compiled import Model
 
 
 def _each(name: str, distribution: dist.Distribution, count: int) -> Array:

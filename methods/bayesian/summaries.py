@@ -10,9 +10,9 @@ lazy import xarray as xr
 lazy from scipy.ndimage import gaussian_filter1d
 
 from simstudy.methods.base import HDI_LEVELS, Fit
-from simstudy.methods.bayesian.diagnostics import Diagnostics, quantiles
-from simstudy.methods.bayesian.sampler import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Run, Sampling
-from simstudy.sem.symmetry import Symmetry
+from simstudy.methods.bayesian.sampler.diagnostics import Diagnostics, quantiles
+from simstudy.methods.bayesian.sampler.driver import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Run, Sampling
+from simstudy.sem.model.symmetry import Symmetry
 
 
 def summarize(values: np.ndarray, settings: Sampling) -> dict[str, np.ndarray]:

@@ -11,13 +11,13 @@ Both θ and u are those at the pilot's scale of each factor, from which `factor_
 
 from typing import Any, NamedTuple
 
-from simstudy.methods.bayesian import latent_sites
 from simstudy.methods.bayesian.pilot import Coordinates
 from simstudy.methods.bayesian.priors import Structure, Values, constrain
-from simstudy.sem.backend import compiled, jax, jnp
-from simstudy.sem.layout import Array
-from simstudy.sem.statistics import Statistics
-from simstudy.sem.structured import fast_deviance
+from simstudy.methods.bayesian.sampler import latent_sites
+from simstudy.numerics import Array
+from simstudy.numerics.backend import compiled, jax, jnp
+from simstudy.sem.discrepancy.normal.woodbury import fast_deviance
+from simstudy.sem.model.sufficient_statistics import Statistics
 
 
 class Data(NamedTuple):

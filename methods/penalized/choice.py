@@ -8,7 +8,7 @@ from scipy import special
 
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.path import Path
-from simstudy.sem.indices import information_criteria
+from simstudy.sem.inference.indices import information_criteria
 
 _BEYOND = np.geomspace(1, 100, 9)[1:]  # the multiples by which a grid is extended
 _DECISIVE = 10.0  # a difference in BIC

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from simstudy.sem.backend import jnp
-from simstudy.sem.layout import Array
+from simstudy.numerics import Array
+from simstudy.numerics.backend import jnp
 
 
 def elastic_net(size: Array, strength: Array, alpha: Array) -> Array:

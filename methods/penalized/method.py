@@ -9,6 +9,7 @@ import numpy as np
 import pydantic
 lazy import pandas as pd
 
+from simstudy.errors import InputError
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.penalized.choice import Choice, choose, extended_grid, log_subsets, stability_size
 from simstudy.methods.penalized.ml import MaximumLikelihood, WaldFit
@@ -24,14 +25,14 @@ from simstudy.methods.point import (
     unidentified_message,
 )
 from simstudy.methods.traced import Traceable
-from simstudy.sem.indices import information_criteria
-from simstudy.sem.information import StandardErrors
-from simstudy.sem.layout import Array
-from simstudy.sem.model import Model
-from simstudy.sem.sample import Sample
-from simstudy.sem.saturated import saturated
-from simstudy.sem.starts import start_values
-from simstudy.sem.validation import Count, InputError, NonNegative, OneOrMany, OpenShare, Share, schema
+from simstudy.numerics import Array
+from simstudy.schema import Count, NonNegative, OneOrMany, OpenShare, Share, schema
+from simstudy.sem.discrepancy.normal.saturated import saturated
+from simstudy.sem.inference.indices import information_criteria
+from simstudy.sem.inference.information import StandardErrors
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.starts import start_values
 
 
 @schema

@@ -9,25 +9,19 @@ from scipy import special
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.penalized.formulas import LASSO
 from simstudy.methods.penalized.solver import Points, Problem, solve
-from simstudy.methods.point import (
-    NO_START,
-    mark_unidentified,
-    point_fit,
-    scattered_start,
-    structurally_unidentified,
-)
+from simstudy.methods.point import NO_START, mark_unidentified, point_fit, scattered_start, structurally_unidentified
 from simstudy.methods.registry import register
-from simstudy.sem.information import (
+from simstudy.schema import OpenShare
+from simstudy.sem.inference.information import (
     StandardErrors,
     expected_hessian,
     sampling_covariance,
     standard_errors,
     unidentified,
 )
-from simstudy.sem.sample import Sample
-from simstudy.sem.starts import start_values
-from simstudy.sem.symmetry import Symmetry
-from simstudy.sem.validation import OpenShare
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.starts import start_values
+from simstudy.sem.model.symmetry import Symmetry
 
 _RESTARTS = 3
 

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
+from simstudy.errors import InputError
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.solver import Points, Problem, local_shape, solve
 from simstudy.methods.point import scattered_start
-from simstudy.sem.information import expected_hessian, unidentified, without_effect
-from simstudy.sem.model import Model
-from simstudy.sem.sample import Sample
-from simstudy.sem.solution import inadmissibility
-from simstudy.sem.starts import start_values
-from simstudy.sem.validation import InputError
+from simstudy.sem.inference.information import expected_hessian, unidentified, without_effect
+from simstudy.sem.inference.standardized import inadmissibility
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.starts import start_values
 
 _STEPPING_STONES = 16
 

@@ -9,9 +9,9 @@ from simstudy.methods.penalized.formulas import FORMULAS, LASSO, RIDGE, Builtin,
 from simstudy.methods.penalized.method import Penalty
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.registry import register
-from simstudy.sem.information import expected_hessian, unidentified
-from simstudy.sem.sample import Sample
-from simstudy.sem.validation import Positive, Share
+from simstudy.schema import Positive, Share
+from simstudy.sem.inference.information import expected_hessian, unidentified
+from simstudy.sem.model.sample import Sample
 
 
 @register("ridge")

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from simstudy.sem.backend import jax, jnp
-from simstudy.sem.layout import Array
+from simstudy.numerics import Array
+from simstudy.numerics.backend import jax, jnp
 
 
 class _Search(NamedTuple):

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from simstudy.errors import InputError
 from simstudy.methods.penalized.path import Path
-from simstudy.sem.densities import deviances
-from simstudy.sem.sample import Sample
-from simstudy.sem.validation import InputError
+from simstudy.sem.discrepancy.normal.densities import deviances
+from simstudy.sem.model.sample import Sample
 
 Refit = Callable[[Sample], Path]
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.methods.penalized.quadratic import proximal_step
-from simstudy.sem.backend import compiled, jax, jnp
-from simstudy.sem.layout import Array, Layout
-from simstudy.sem.likelihood import deviance_and_gradient, hessian
-from simstudy.sem.statistics import Statistics
+from simstudy.numerics import Array
+from simstudy.numerics.backend import compiled, jax, jnp
+from simstudy.sem.discrepancy.normal.likelihood import deviance_and_gradient, hessian
+from simstudy.sem.model.layout import Layout
+from simstudy.sem.model.sufficient_statistics import Statistics
 
 TOLERANCE = 1e-6
 """The largest violation of the optimality conditions, each divided by √H_jj so that it has no unit."""

@@ -9,13 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from simstudy.cli.common import Plugins, print_table, say
-from simstudy.sem.validation import InputError, suggest
-lazy from simstudy.data.files import read_text
-lazy from simstudy.data.registry import population_class, population_names
+from simstudy.errors import InputError, suggest
+lazy from simstudy.io.files import read_text
 lazy from simstudy.methods.registry import method_class, method_names
-lazy from simstudy.study.loader import CONF, find_study, read_yaml, shipped
-lazy from simstudy.study.meaning import canonical, describe
-lazy from simstudy.study.plugins import load_plugins
+lazy from simstudy.populations.registry import population_class, population_names
+lazy from simstudy.study.canonical import canonical, describe
+lazy from simstudy.study.plugins.loading import load_plugins
+lazy from simstudy.study.spec.loader import CONF, find_study, read_yaml, shipped
 
 
 def new(

@@ -11,17 +11,17 @@ lazy import pandas as pd
 lazy import yaml
 
 from simstudy.cli.common import Plugins
-from simstudy.sem.validation import InputError
-lazy from simstudy.analysis.export import to_csv
+from simstudy.errors import InputError
 lazy from simstudy.analysis.fit_report import report_files, write_fit_report
-lazy from simstudy.analysis.output import Output
+lazy from simstudy.analysis.reports.export import to_csv
+lazy from simstudy.analysis.reports.output import Output
 lazy from simstudy.api import as_population, fit_each
-lazy from simstudy.data.files import read_text
-lazy from simstudy.data.reading import DataWarning
+lazy from simstudy.io.files import read_text
+lazy from simstudy.io.options import DataWarning
 lazy from simstudy.methods.base import Fit
 lazy from simstudy.methods.display import comparison_text, printable, summary_text
-lazy from simstudy.study.loader import parse_settings
-lazy from simstudy.study.plugins import load_plugins
+lazy from simstudy.study.plugins.loading import load_plugins
+lazy from simstudy.study.spec.loader import parse_settings
 
 _TABLES = ("estimates.csv", "fits.csv", "population.yaml")
 

@@ -10,8 +10,7 @@ from typing import Annotated
 import typer
 
 from simstudy.cli import catalog, fit, plan, replay, report, run, status
-from simstudy.sem.validation import InputError
-from simstudy.study.config import RunError
+from simstudy.errors import InputError, RunError
 lazy from simstudy.methods.display import printable
 
 app = typer.Typer(

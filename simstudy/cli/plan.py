@@ -9,19 +9,19 @@ from typing import Annotated
 import typer
 
 from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, print_table, say
-from simstudy.sem.validation import listing
+from simstudy.errors import listing
 lazy from simstudy.methods.display import number
-lazy from simstudy.sem.selectors import Parameter
+lazy from simstudy.sem.syntax.selectors import Parameter
 lazy from simstudy.study import precision
-lazy from simstudy.study.config import Shard
-lazy from simstudy.study.design import Cell, Study
-lazy from simstudy.study.folders import open_folder
-lazy from simstudy.study.forecast import REPLICATIONS, run_trial, trial_cells
-lazy from simstudy.study.manifest import make_manifest
-lazy from simstudy.study.meaning import level_label
-lazy from simstudy.study.progress import Voice, duration
+lazy from simstudy.study.canonical import level_label
+lazy from simstudy.study.execution.forecast import REPLICATIONS, run_trial, trial_cells
+lazy from simstudy.study.execution.progress import Voice, duration
+lazy from simstudy.study.execution.schedule import missing_work
+lazy from simstudy.study.resuming import open_folder
 lazy from simstudy.study.runner import open_study
-lazy from simstudy.study.schedule import missing_work
+lazy from simstudy.study.spec.config import Shard
+lazy from simstudy.study.spec.design import Cell, Study
+lazy from simstudy.study.store.manifest import make_manifest
 
 _MAX_CONDITIONS, _MAX_COLUMNS, _MAX_PARAMETERS = 40, 6, 60
 

@@ -9,11 +9,11 @@ lazy import pandas as pd
 
 from simstudy.cli.common import Plugins, say
 from simstudy.cli.report import Folder
-lazy from simstudy.analysis.export import to_csv
-lazy from simstudy.analysis.output import Output
+lazy from simstudy.analysis.reports.export import to_csv
+lazy from simstudy.analysis.reports.output import Output
 lazy from simstudy.methods.base import Fit
-lazy from simstudy.study.loader import parse_settings
 lazy from simstudy.study.replay import Replay
+lazy from simstudy.study.spec.loader import parse_settings
 
 _TABLES = ("estimates.csv", "path.csv", "draws.csv")
 

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-lazy from simstudy.analysis.console import table_text
-lazy from simstudy.analysis.export import write_tables
-lazy from simstudy.analysis.output import EARLIER
-lazy from simstudy.analysis.study_report import write_report
-lazy from simstudy.analysis.tables import View, build_table
-lazy from simstudy.study.reading import load
+lazy from simstudy.analysis.reports.console import table_text
+lazy from simstudy.analysis.reports.export import write_tables
+lazy from simstudy.analysis.reports.output import EARLIER
+lazy from simstudy.analysis.reports.study_report import write_report
+lazy from simstudy.analysis.reports.tables import View, build_table
+lazy from simstudy.study.store.reading import load
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a study's results.")]
 Out = Annotated[Path | None, typer.Option(help="The folder to write to. By default, the study's.")]

@@ -8,15 +8,16 @@ from typing import Annotated
 import typer
 
 from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, say
-from simstudy.sem.validation import InputError
-lazy from simstudy.analysis.caveats import caveats
-lazy from simstudy.analysis.console import print_summary
-lazy from simstudy.study import store
-lazy from simstudy.study.config import RunError, Shard
-lazy from simstudy.study.progress import Voice
-lazy from simstudy.study.reading import Reader
+from simstudy.errors import InputError
+lazy from simstudy.analysis.reports.caveats import caveats
+lazy from simstudy.analysis.reports.console import print_summary
+lazy from simstudy.errors import RunError
+lazy from simstudy.study.execution.progress import Voice
+lazy from simstudy.study.execution.stopping import raising_on_sigterm
 lazy from simstudy.study.runner import Job, open_study
-lazy from simstudy.study.stopping import raising_on_sigterm
+lazy from simstudy.study.spec.config import Shard
+lazy from simstudy.study.store import folder as store
+lazy from simstudy.study.store.reading import Reader
 
 _RESUME = "What was saved is kept. To resume, run the same command again"
 

@@ -8,15 +8,15 @@ lazy import pandas as pd
 
 from simstudy.cli.common import print_table, say
 from simstudy.cli.report import Folder
-from simstudy.sem.validation import listing
-lazy from simstudy.analysis.causes import count_causes
-lazy from simstudy.analysis.caveats import MAX_CAUSES
+from simstudy.errors import listing
+lazy from simstudy.analysis.reports.causes import count_causes
+lazy from simstudy.analysis.reports.caveats import MAX_CAUSES
 lazy from simstudy.methods.display import number
-lazy from simstudy.study.chunks import STATUSES
-lazy from simstudy.study.meaning import describe
-lazy from simstudy.study.progress import duration
-lazy from simstudy.study.reading import Reader
-lazy from simstudy.study.store import Store
+lazy from simstudy.study.canonical import describe
+lazy from simstudy.study.execution.progress import duration
+lazy from simstudy.study.store.chunks import STATUSES
+lazy from simstudy.study.store.folder import Store
+lazy from simstudy.study.store.reading import Reader
 
 
 def status(folder: Folder) -> None:

@@ -1,1 +1,1 @@
-"""lavaan syntax, parameter tables, RAM matrices and the likelihood."""
+"""Structural equation models: syntax → model → discrepancy → inference."""

@@ -5,17 +5,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.measures import find_measure
+from simstudy.analysis.measures.definitions import find_measure
+from simstudy.analysis.reports.tables import View
 from simstudy.analysis.results import Results
-from simstudy.analysis.tables import View
-from simstudy.sem.validation import InputError
-from simstudy.study.config import Shard
-from simstudy.study.design import Condition, Study
-from simstudy.study.manifest import Union
-from simstudy.study.meaning import describe, digest
-from simstudy.study.migrations import Manifest
-from simstudy.study.reading import Reader
-from simstudy.study.store import Store
+from simstudy.errors import InputError
+from simstudy.study.canonical import describe, digest
+from simstudy.study.spec.config import Shard
+from simstudy.study.spec.design import Condition, Study
+from simstudy.study.store.folder import Store
+from simstudy.study.store.manifest import Union
+from simstudy.study.store.migrations import Manifest
+from simstudy.study.store.reading import Reader
 
 _Z = 1.959964  # of a 95% interval
 # Besides the shares, these move only when a selection or a ranking does, and then by at most about 1.

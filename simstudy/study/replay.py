@@ -8,20 +8,21 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from simstudy.data.population import GROUP_COLUMN
+from simstudy.errors import InputError, listing, suggest
 from simstudy.methods.base import Fit
-from simstudy.sem.validation import InputError, check_keys, listing, suggest
-from simstudy.study.alignment import align
-from simstudy.study.compatibility import check_compatible
-from simstudy.study.design import Cell, build_study
-from simstudy.study.fitting import make_sample
-from simstudy.study.folders import with_stored_keys
-from simstudy.study.loader import Source
-from simstudy.study.manifest import Union, make_manifest
-from simstudy.study.meaning import canonical, describe, level_label
-from simstudy.study.migrations import RETIRED_VALUES, Manifest
-from simstudy.study.plugins import load_plugins
-from simstudy.study.store import Store
+from simstudy.schema import check_keys
+from simstudy.sem.syntax.options import GROUP_COLUMN
+from simstudy.study.canonical import canonical, describe, level_label
+from simstudy.study.execution.alignment import align
+from simstudy.study.execution.fitting import make_sample
+from simstudy.study.plugins.loading import load_plugins
+from simstudy.study.resuming import with_stored_keys
+from simstudy.study.spec.design import Cell, build_study
+from simstudy.study.spec.loader import Source
+from simstudy.study.store.compatibility import check_compatible
+from simstudy.study.store.folder import Store
+from simstudy.study.store.manifest import Union, make_manifest
+from simstudy.study.store.migrations import RETIRED_VALUES, Manifest
 
 
 class Replay(NamedTuple):

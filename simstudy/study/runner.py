@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 from simstudy.analysis.results import Results
-from simstudy.sem.validation import InputError
-from simstudy.study import precision, slurm
-from simstudy.study.config import Shard, Slurm
-from simstudy.study.design import Condition, Study, build_study
-from simstudy.study.folders import open_folder
-from simstudy.study.hardware import find_seats
-from simstudy.study.loader import Source, load_study
-from simstudy.study.local import Pool
-from simstudy.study.manifest import factor_kinds, make_manifest
-from simstudy.study.plugins import PluginFile, load_plugins, loaded_plugins, run_plugins
-from simstudy.study.progress import Voice
-from simstudy.study.reading import Reader
-from simstudy.study.schedule import count_fits, missing_work
-from simstudy.study.stopping import TERMINATED, raising_on_sigterm
+from simstudy.errors import InputError
+from simstudy.study import precision
+from simstudy.study.execution import slurm
+from simstudy.study.execution.hardware import find_seats
+from simstudy.study.execution.local import Pool
+from simstudy.study.execution.progress import Voice
+from simstudy.study.execution.schedule import count_fits, missing_work
+from simstudy.study.execution.stopping import TERMINATED, raising_on_sigterm
+from simstudy.study.plugins.loading import PluginFile, load_plugins, loaded_plugins, run_plugins
+from simstudy.study.resuming import open_folder
+from simstudy.study.spec.config import Shard, Slurm
+from simstudy.study.spec.design import Condition, Study, build_study
+from simstudy.study.spec.loader import Source, load_study
+from simstudy.study.store.manifest import factor_kinds, make_manifest
+from simstudy.study.store.reading import Reader
 
 _REQUEUE_SECONDS = 3.0
 

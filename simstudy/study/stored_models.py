@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow.parquet as pq
 
-from simstudy.sem.model import Model
-from simstudy.sem.symmetry import exchangeable_factors
-from simstudy.sem.validation import InputError
-from simstudy.study.design import Cell, Study
-from simstudy.study.manifest import cell_keys, make_manifest
-from simstudy.study.migrations import FORMAT
-from simstudy.study.store import Store
+from simstudy.errors import InputError
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.symmetry import exchangeable_factors
+from simstudy.study.spec.design import Cell, Study
+from simstudy.study.store.folder import Store
+from simstudy.study.store.manifest import cell_keys, make_manifest
+from simstudy.study.store.migrations import FORMAT
 
 
 def check_stored_models(study: Study, store: Store) -> None:

@@ -14,10 +14,10 @@ from simstudy.analysis.fit_report import write_fit_report
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.display import comparison_text, summary_html, summary_text
 from simstudy.methods.registry import make_method
-from simstudy.sem.model import compile_model
-from simstudy.sem.options import Analysis
-from simstudy.sem.sample import Sample
-from simstudy.sem.solution import standardize
+from simstudy.sem.inference.standardized import standardize
+from simstudy.sem.model.compiled import compile_model
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.syntax.options import Analysis
 
 MIMIC = "f =~ a + b + c\nf ~ x"
 VALUES = {"f=~a": 0.8, "f=~b": 0.6, "f=~c": 0.5, "f~x": 0.4, "a~~a": 0.4, "b~~b": 0.5, "c~~c": 0.7}

@@ -13,7 +13,7 @@ from made_up import cell, shrinkage_study, study
 from simstudy import InputError
 from simstudy.analysis.parameter_plots import plot_selection, plot_zip
 from simstudy.analysis.plots import plot_measure, plot_nested_loop, plot_roc
-from simstudy.analysis.study_report import write_report
+from simstudy.analysis.reports.study_report import write_report
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_report_is_one_file_in_which_names_stay_text(tmp_path):
 
 def test_report_of_a_study_in_which_everything_failed_needs_no_jax(tmp_path):
     script = (
-        "import sys; from made_up import *; from simstudy.analysis.study_report import write_report;"
+        "import sys; from made_up import *; from simstudy.analysis.reports.study_report import write_report;"
         "failed = cell('m', [1], [[1], [2]], fits={'status': 'error', 'message': 'It broke.'});"
         "write_report(study(failed), sys.argv[1]); assert 'jax' not in sys.modules"
     )

@@ -7,12 +7,12 @@ import pytest
 from arviz_stats.base import array_stats
 
 import simstudy
-from simstudy.data.registry import build_population, population_names
 from simstudy.methods.registry import make_method, method_names
-from simstudy.sem.model import compile_model
-from simstudy.sem.options import Analysis
-from simstudy.sem.sample import Sample
-from simstudy.sem.solution import standardize
+from simstudy.populations.registry import build_population, population_names
+from simstudy.sem.inference.standardized import standardize
+from simstudy.sem.model.compiled import compile_model
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.syntax.options import Analysis
 
 FAMILIES, METHODS = population_names(), method_names()
 N = 2000

@@ -1,0 +1,1 @@
+"""What the figures share. The functions that users call are in the modules `simstudy.analysis.*_plots`."""

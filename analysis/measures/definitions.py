@@ -1,0 +1,133 @@
+"""The performance measures. Those of estimation follow Morris, White and Crowther (2019), table 6."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from simstudy.analysis.measures.jackknife import Estimate, mean, variance_terms
+from simstudy.analysis.measures.replications import Cell
+from simstudy.analysis.measures.selection import Selection, area_under_curve
+from simstudy.analysis.measures.targets import WHOLE_MODEL, Targets
+from simstudy.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Measure:
+    """By `scope`, `compute` takes a cell and its targets, a Selection, or a cell alone."""
+
+    title: str
+    words: str
+    compute: Callable[..., Estimate]
+    scope: Literal["parameters", "selection", "fit"] = "parameters"
+    target: str = "penalized"  # what a table shows unless it is told otherwise
+    is_share: bool = False  # its error has the divisor n, so that one parameter's is √(p(1 − p)/n)
+    ideal: float | None = None
+    all_fits: bool = False  # it also counts the fits that failed
+
+
+def _average(terms: Callable[[Cell], np.ndarray]) -> Callable[[Cell, Targets], Estimate]:
+    return lambda cell, targets: mean(terms(cell), targets.totals)
+
+
+def _root_average(terms: Callable[[Cell], np.ndarray]) -> Callable[[Cell, Targets], Estimate]:
+    return lambda cell, targets: mean(terms(cell), targets.totals).root()
+
+
+def _relative_error(cell: Cell) -> np.ndarray:
+    return cell.error / np.where(cell.truth == 0, np.nan, cell.truth)
+
+
+def _width(cell: Cell) -> np.ndarray:
+    return cell.or_zero("upper") - cell.or_zero("lower")
+
+
+def _covers(cell: Cell) -> np.ndarray:
+    lower, upper = cell.or_zero("lower"), cell.or_zero("upper")
+    undefined = np.isnan(lower) | np.isnan(upper) | np.isnan(cell.truth)
+    return np.where(undefined, np.nan, (lower <= cell.truth) & (cell.truth <= upper))
+
+
+def _se_ratio(cell: Cell, targets: Targets) -> Estimate:
+    """Model SE over empirical SE, both from the fits that have an SE."""
+    spread = variance_terms(np.where(np.isfinite(cell["se"]), cell["estimate"], np.nan))
+    empirical = mean(spread, targets.totals).root()
+    model = mean(np.where(np.isnan(spread), np.nan, cell["se"] ** 2), targets.totals).root()
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return Estimate(model.values / empirical.values, model.used & (empirical.value > 0))
+
+
+def _of_used_fits(column: str) -> Callable[[Cell], Estimate]:
+    return lambda cell: mean(cell.of_fits(column)[cell.used, None])
+
+
+def _rate(title: str, words: str, compute: Callable[[Selection], Estimate], target: str = "penalized") -> Measure:
+    return Measure(title, words, compute, "selection", target, is_share=True)
+
+
+def _of_fit(title: str, words: str, compute: Callable[[Cell], Estimate], **flags: bool) -> Measure:
+    return Measure(title, words, compute, "fit", WHOLE_MODEL, ideal=None, **flags)
+
+
+DEFINITIONS = {
+    "mean": Measure("Mean", "mean estimate", _average(lambda cell: cell["estimate"]), target="nonzero"),
+    "bias": Measure(
+        "Signed bias",
+        "estimate − truth, which can cancel within a set",
+        _average(lambda cell: cell.error),
+        target="nonzero",
+        ideal=0,
+    ),
+    "directed_bias": Measure(
+        "Bias",
+        "negative if shrunk toward 0",
+        _average(lambda cell: cell.error * np.where(cell.truth < 0, -1, 1)),
+        target="nonzero",
+        ideal=0,
+    ),
+    "relative_bias": Measure(
+        "Relative bias", "(estimate − truth) / truth", _average(_relative_error), target="nonzero", ideal=0
+    ),
+    "mae": Measure("MAE", "mean absolute error", _average(lambda cell: np.abs(cell.error))),
+    "rmse": Measure("RMSE", "root mean squared error", _root_average(lambda cell: cell.error**2)),
+    "empirical_se": Measure(
+        "Empirical SE", "SD of the estimates", _root_average(lambda cell: variance_terms(cell["estimate"]))
+    ),
+    "model_se": Measure("Model SE", "root mean square of the reported SEs", _root_average(lambda c: c["se"] ** 2)),
+    "se_ratio": Measure("SE ratio", "model SE / empirical SE", _se_ratio, target="nonzero", ideal=1),
+    "coverage": Measure(
+        "Coverage", "share of intervals that hold the truth", _average(_covers), target="nonzero", is_share=True
+    ),
+    "width": Measure("Width", "mean width of the intervals", _average(_width), target="nonzero"),
+    "tpr": _rate("TPR", "share of real effects selected", Selection.true_positive_rate, "nonzero"),
+    "fpr": _rate("FPR", "share of true zeros selected", Selection.false_positive_rate, "zero"),
+    "fdr": Measure("FDR", "share of the selected that are true zeros", Selection.false_discovery_rate, "selection"),
+    "mcc": Measure("MCC", "Matthews correlation of selection and truth", Selection.matthews, "selection"),
+    "exact_recovery": _rate("Exact", "share of fits that select just the real effects", Selection.exact_recovery),
+    "model_size": Measure("Size", "number of penalized parameters selected", Selection.model_size, "selection"),
+    "auc": Measure("AUC", "chance that a real effect is ranked above a true zero", area_under_curve),
+    "discrepancy": _of_fit(
+        "Discrepancy", "ML discrepancy of the fitted from the population's moments", _of_used_fits("discrepancy")
+    ),
+    "convergence": _of_fit(
+        "Converged",
+        "share of all fits",
+        lambda cell: mean(cell.index.converged[cell.fits, None].astype(float)),
+        is_share=True,
+        all_fits=True,
+    ),
+    "admissibility": _of_fit(
+        "Admissible", "share of the used fits with proper estimates", _of_used_fits("admissible"), is_share=True
+    ),
+    "seconds": _of_fit(
+        "Seconds", "mean time of all fits", lambda cell: mean(cell.of_fits("seconds")[:, None]), all_fits=True
+    ),
+}
+MEASURES = tuple(DEFINITIONS)
+
+
+def find_measure(name: str) -> Measure:
+    if name not in DEFINITIONS:
+        raise InputError(f"Unknown measure '{name}'. {suggest(name, MEASURES)}")
+    return DEFINITIONS[name]

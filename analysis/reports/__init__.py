@@ -1,0 +1,1 @@
+"""Summaries as text, CSV, Markdown, LaTeX and HTML."""

@@ -1,0 +1,192 @@
+"""A study's report: its design, failures, tables and figures in one HTML file."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from simstudy.analysis.measures.definitions import DEFINITIONS
+from simstudy.analysis.measures.rules import parse_rule
+from simstudy.analysis.measures.summary import Choice, chosen
+from simstudy.analysis.measures.targets import SETS, target_name
+from simstudy.analysis.parameter_plots import condition_cells, plot_selection, plot_zip
+from simstudy.analysis.plots import plot_measure, plot_nested_loop, plot_roc
+from simstudy.analysis.reports.caveats import caveats, failures
+from simstudy.analysis.reports.output import Output
+from simstudy.analysis.reports.page import Page, page_files
+from simstudy.analysis.reports.rounding import condition_text, level_text
+from simstudy.analysis.reports.tables import View, build_table
+from simstudy.analysis.results import Results
+
+TABLES = {
+    "Main results": None,
+    "Estimation": ("relative_bias", "mae", "empirical_se", "model_se", "se_ratio", "width"),
+    "Selection": ("fdr", "mcc", "exact_recovery", "model_size", "auc"),
+    "Generalization, convergence and time": ("discrepancy", "convergence", "admissibility", "seconds"),
+}
+PLOTTED = ("directed_bias", "rmse", "coverage", "tpr", "fpr", "mcc", "discrepancy")
+OPEN_ROWS = 80  # a longer table, but for the main one, starts folded
+HEAT_MAPS = 4
+MAX_CAUSES = 50  # for each status
+_FIGURES = (
+    *PLOTTED,
+    "rmse-differences",
+    "nested-loop",
+    "roc",
+    f"selection-[1-{HEAT_MAPS}]",
+    *(f"zip-[1-{HEAT_MAPS}]-{kind}" for kind in ("nonzero", "zero", "unpenalized")),
+)
+
+
+def write_report(
+    results: Results,
+    folder: str | Path,
+    *,
+    rules: Choice = None,
+    versus: str | None = None,
+    common: bool = False,
+    admissible: bool = False,
+) -> Path:
+    """Write report.html and figures/. Tables show every rule, and figures the first."""
+    output = Output(folder, page_files(_FIGURES), study=results.folder)
+    view = View(rules=rules, common=common, admissible=admissible)
+    views = {title: dataclasses.replace(view, measures=measures) for title, measures in TABLES.items()}
+    if versus := versus or (results.methods[0] if len(results.methods) > 1 else None):
+        views[f"Paired differences from {versus}"] = dataclasses.replace(view, versus=versus)
+    rows = {title: shown.rows(results) for title, shown in views.items()}  # refuses bad options before any writing
+    page = Page(f"Simulation study: {results.name}", output)
+    _design(page, results)
+    _failures(page, results, admissible)
+    page.add("section", "Tables")
+    for title, shown in views.items():
+        if len(rows[title]):
+            table = build_table(results, shown, rows[title], with_caveats=False)
+            short = sum(map(len, table.sections.values())) <= OPEN_ROWS
+            page.add("table", table, title=title, open=short or shown == view)
+    rule, fits = next(iter(chosen(rules, ())), None), {"common": common, "admissible": admissible}
+    _across_conditions(page, results, rule, versus, fits)
+    _within_conditions(page, results, rule, fits)
+    _record(page, results)
+    return page.write()
+
+
+def _design(page: Page, results: Results) -> None:
+    design, fits = results.design, results.fits
+    conditions = len(design.get("conditions", ())) or len(fits[list(results.factors)].drop_duplicates())
+    seed = f" The seed is {design['seed']}." if "seed" in design else ""
+    page.add("section", "Design")
+    page.add(
+        "text",
+        f"The study has {_count(conditions, 'condition')} and {_count(len(results.methods), 'method')}, with up to "
+        f"{_count(fits['replication'].nunique(), 'replication')} stored for each, and {_count(len(fits), 'fit')} in "
+        f"all. Within a condition, every method was fitted to the same samples.{seed}",
+    )
+    levels = [
+        [name, ", ".join(map(level_text, fits[name].drop_duplicates().sort_values()))] for name in results.factors
+    ]
+    page.add("grid", levels, header=["Factor", "Levels"])
+    for key, title in (("population", "Population"), ("analysis", "Analysis model")):
+        users: dict[str, list[str]] = {}
+        for condition in design.get("conditions", ()):
+            users.setdefault(_as_text(condition[key]), []).append(condition["factors"])
+        for position, (text, cells) in enumerate(users.items()):
+            where = f", where {_shared_levels(cells, results)}" if len(users) > 1 else ""
+            page.add("code", text, title=title + where, open=position == 0)
+    page.add("heading", "Methods")
+    described = [_method_row(results, label) for label in results.methods]
+    page.add("grid", described, header=["Label", "Method", "Formula", "Selected if", "Settings"])
+    for label, method in design.get("methods", {}).items():
+        if method.get("analysis"):
+            page.add("code", _as_text(method["analysis"]), title=f"{label}'s changes to the analysis", open=True)
+    page.add("text", "F_ML = log|Σ| + tr(SΣ⁻¹) − log|S| − p, plus the mean term. θ are the penalized parameters.")
+
+
+def _shared_levels(cells: list[Any], results: Results) -> str:
+    same = {name: level for name, level in cells[0].items() if all(cell.get(name) == level for cell in cells)}
+    shared = condition_text({name: level for name, level in same.items() if name in results.varying})
+    return shared or "; or ".join(map(condition_text, cells))
+
+
+def _method_row(results: Results, label: str) -> list[str]:
+    method = results.design.get("methods", {}).get(label, {})
+    settings = method.get("settings", {})
+    stated = condition_text({name: value for name, value in settings.items() if value not in (None, {}, [], ())})
+    rule = parse_rule(results.default_rule(label)).words
+    return [label, method.get("use", label), method.get("formula", ""), rule, stated]
+
+
+def _failures(page: Page, results: Results, admissible: bool) -> None:
+    page.add("section", "Failures and messages")
+    page.add("warnings", caveats(results, admissible, MAX_CAUSES))
+    if len(failed := failures(results)):
+        page.add("text", "A failed fit is left out of the measures, and its sample is not redrawn.")
+        rows = [list(map(level_text, row)) for row in failed.to_numpy()]
+        page.add("grid", rows, header=list(failed.columns))
+    else:
+        page.add("text", "Every stored fit converged.")
+
+
+def _across_conditions(page: Page, results: Results, rule: str | None, versus: str | None, fits: dict) -> None:
+    page.add("section", "Measures by condition")
+    for name in PLOTTED:
+        measure = DEFINITIONS[name]
+        caption = f"{measure.title}: {measure.words}. Bars are 95% Monte Carlo intervals."
+        page.figure(
+            name, caption, plot_measure, results, name, None, rule if measure.scope == "selection" else None, **fits
+        )
+    if versus:
+        caption = f"RMSE minus that of {versus} on the same samples, with 95% intervals. Below 0 is better."
+        page.figure("rmse-differences", caption, plot_measure, results, "rmse", versus=versus, **fits)
+    caption = "Nested-loop plot. Each step is a condition; the grey lines rise through each factor's levels."
+    page.figure("nested-loop", caption, plot_nested_loop, results, **fits)
+    caption = "ROC curves, as the cutoff on |standardized estimate| moves. Nearer the top left is better."
+    page.figure("roc", caption, plot_roc, results, **fits)
+
+
+def _within_conditions(page: Page, results: Results, rule: str | None, fits: dict) -> None:
+    """A few conditions, evenly spread from the first to the last."""
+    conditions = results.fits[list(results.factors)].drop_duplicates().sort_values(list(results.factors))
+    places = np.unique(np.linspace(0, len(conditions) - 1, HEAT_MAPS).round().astype(int))
+    shown = conditions.iloc[places].to_dict("records")
+    page.add("section", "Selection and coverage of single parameters")
+    page.add("text", "These show a few of the conditions. In Python, plot_selection and plot_zip draw any of them.")
+    for number, where in enumerate(shown, start=1):
+        caption = "Percentage of fits that select each parameter. Real effects are left of the black line."
+        page.figure(f"selection-{number}", caption, plot_selection, results, where, rule, **fits)
+    for number, where in {1: shown[0], len(shown): shown[-1]}.items():
+        for kind, name in _examples(results, where).items():
+            caption = "Zip plot. Coloured intervals miss the true value, and should all lie above the dotted line."
+            page.figure(f"zip-{number}-{kind}", caption, plot_zip, results, name, where, **fits)
+
+
+def _examples(results: Results, where: Mapping[str, Any]) -> dict[str, str]:
+    """The smallest real effect and a true zero or, with nothing penalized, the first parameter that has a truth."""
+    cell = max(condition_cells(results, where), key=lambda cell: cell.penalized.sum())
+    found = {}
+    for kind in ("nonzero", "zero") if cell.penalized.any() else ("unpenalized",):
+        if len(members := np.flatnonzero(SETS[kind](cell) & np.isfinite(cell.truth))):
+            smallest = np.abs(cell.truth[members]).argmin() if kind == "nonzero" else 0
+            found[kind] = target_name(cell.parameters[members[smallest]])
+    return found
+
+
+def _record(page: Page, results: Results) -> None:
+    kept = {"config": "The study file", "versions": "Software versions"}
+    if present := [key for key in kept if key in results.design]:
+        page.add("section", "Record")
+        for key in present:
+            page.add("code", _as_text(results.design[key]), title=kept[key], open=False)
+
+
+def _as_text(block: Mapping[str, Any]) -> str:
+    """YAML, with a model's syntax set out line by line."""
+    rest = {key: value for key, value in block.items() if key != "model" and value is not None}
+    settings = yaml.safe_dump(rest, sort_keys=False, allow_unicode=True) if rest else ""
+    return f"{str(block.get('model') or '').strip()}\n\n{settings}".strip()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,1 +1,0 @@
-"""Populations, samples drawn from them, and users' data files."""

@@ -1,0 +1,1 @@
+"""From users' files and data frames to the Sample that methods fit."""

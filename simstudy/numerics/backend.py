@@ -1,0 +1,75 @@
+"""JAX's settings for this package. Every module that traces code imports `jax` and `jnp` from here."""
+
+import getpass
+import os
+import stat
+import tempfile
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+# XLA compiles a loop into one machine-code function if it touches fewer bytes than this, and otherwise dispatches
+# its operations one by one. A NUTS step costs a fifth as much inside one function. It must hold no scatter, sort or
+# LAPACK call, which `linalg` helps to avoid. XLA reads the flag once, before its first computation.
+if "xla_backend_extra_options" not in os.environ.get("XLA_FLAGS", ""):
+    _flag = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {_flag}".strip()
+
+import jax
+import jax.numpy as jnp
+
+from simstudy.numerics import batching
+
+__all__ = ["TRACES", "batching", "compiled", "jax", "jnp"]
+
+TRACES: Counter[str] = Counter()
+"""How often each compiled function has been traced in this process."""
+
+
+class Program:
+    """A compiled entry point, whose first `static` arguments say which program it is."""
+
+    def __init__(self, function: Callable[..., Any], static: int, one_loop: bool) -> None:
+        @wraps(function)
+        def counted(*arguments: Any) -> Any:
+            TRACES[function.__name__] += 1
+            return function(*arguments)
+
+        # LLVM's expensive passes add a third to the compilation, and nothing to the speed.
+        options: dict[str, Any] = {"xla_llvm_disable_expensive_passes": True}
+        if one_loop:  # handing an operation to the YNNPACK library would split the loop
+            options["xla_cpu_experimental_ynn_fusion_type"] = ""
+        self.static = static
+        self.single = jax.jit(counted, static_argnums=range(static), compiler_options=options)
+        self.batched = jax.jit(batching.over_lanes(counted), static_argnums=0, compiler_options=options)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if batching.in_batch():
+            return batching.join(batching.Call(self.batched, arguments[: self.static], arguments[self.static :]))
+        return self.single(*arguments)
+
+
+def compiled(static: int, one_loop: bool = False) -> Callable[[Callable[..., Any]], Program]:
+    return lambda function: Program(function, static, one_loop)
+
+
+def _private_cache() -> Path | None:
+    """A folder on this node that only this user can write to, since whoever writes compiled code can run it."""
+    if not hasattr(os, "getuid"):
+        return Path(tempfile.gettempdir()) / f"simstudy-{getpass.getuser()}"
+    folder = Path(tempfile.gettempdir()) / f"simstudy-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    private = stat.S_ISDIR(status.st_mode) and status.st_uid == os.getuid() and not status.st_mode & 0o077
+    return folder if private else None
+
+
+jax.config.update("jax_enable_x64", True)
+if jax.config.values["jax_compilation_cache_dir"] is None and (_cache := _private_cache()):
+    jax.config.update("jax_compilation_cache_dir", str(_cache))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    # JAX compiles again when an entry is damaged or half written.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")

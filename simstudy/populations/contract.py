@@ -1,0 +1,99 @@
+"""The contract between a population and the study that draws from it."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from simstudy.errors import InputError
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.layout import Moments
+
+MAX_CELLS = 200_000_000
+
+
+class Draw(NamedTuple):
+    columns: dict[str, np.ndarray]  # NaN marks a missing cell
+    membership: np.ndarray | None = None  # each case's position in `Population.groups`
+
+
+class Truth(NamedTuple):
+    """Keyed by (parameter, group). An absent key or NaN means that no true value is defined."""
+
+    values: Mapping[tuple[str, str], float]
+    standardized: Mapping[tuple[str, str], float]
+
+
+class Population(ABC):
+    """A subclass needs `variables` and `draw`. `registry.register_population` makes its annotations settings."""
+
+    name: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def variables(self) -> tuple[str, ...]:
+        """The columns of a sample."""
+
+    @abstractmethod
+    def draw(self, n: int, rng: np.random.Generator) -> Draw:
+        """A sample of n cases in all. `rng` must be its only source of chance."""
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return ("",)
+
+    @property
+    def incomplete(self) -> frozenset[str]:
+        """The variables that can have missing cells."""
+        return frozenset()
+
+    @property
+    def analysis(self) -> Mapping[str, Any]:
+        """The defaults of a study's `analysis` block."""
+        return {}
+
+    def true_values(self) -> Mapping[str, float]:
+        """True values by parameter name, as the methods report them. They hold in every group."""
+        return {}
+
+    def truth(self, model: Model) -> Truth:
+        values = self.true_values()
+        return Truth({(name, group): float(values[name]) for name in values for group in model.groups}, {})
+
+    def discrepancy(self, model: Model, fitted: Moments) -> float:
+        """F_ML between the population's moments and the fitted ones, or NaN where that is not defined."""
+        return math.nan
+
+    def content(self) -> dict[str, Any]:
+        """What the population is, as JSON. It seeds the samples, and guards stored results against a change."""
+        return {"use": self.name, **(dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {})}
+
+
+def check_sample_size(n: int, population: Population) -> None:
+    if (cells := n * len(population.variables)) > MAX_CELLS:
+        raise InputError(
+            f"A sample of {n:,} has {cells:,} cells, and the limit is {MAX_CELLS:,}. Use fewer cases or variables."
+        )
+
+
+def checked(draw: Callable[..., Draw]) -> Callable[..., Draw]:
+    """A plugin's `draw`, held to what its class declares. Models are compiled from the declaration."""
+
+    def checked_draw(self: Population, n: int, rng: np.random.Generator) -> Draw:
+        check_sample_size(n, self)
+        drawn, who = draw(self, n, rng), f"The population '{self.name}'"
+        if not isinstance(drawn, Draw) or (drawn.membership is None) != (len(self.groups) == 1):
+            raise InputError(f"{who} must return simstudy.Draw(columns), with a membership if it has several groups.")
+        for name in self.variables:
+            if np.shape(drawn.columns.get(name, ())) != (n,):
+                raise InputError(f"{who} must draw {n} values of '{name}'.")
+            if name not in self.incomplete and np.isnan(drawn.columns[name]).any():
+                raise InputError(
+                    f"{who} drew missing cells of '{name}', which is not among its `incomplete` variables."
+                )
+        return drawn
+
+    return checked_draw

@@ -1,0 +1,1 @@
+"""Departures from a normal, complete sample of an exact model."""

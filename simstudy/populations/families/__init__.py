@@ -1,0 +1,1 @@
+"""Populations whose size and sparsity are settings, each with the analysis model that goes with it."""

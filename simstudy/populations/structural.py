@@ -1,0 +1,188 @@
+"""A population that follows a structural equation model."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from simstudy.errors import InputError, listing, suggest
+from simstudy.numerics.definiteness import correlation
+from simstudy.populations.contract import Draw, Population, Truth, check_sample_size
+from simstudy.populations.distortions import nonnormal
+from simstudy.populations.distortions.likert import Likert, Scoring
+from simstudy.populations.distortions.model_error import with_model_error
+from simstudy.populations.settings import Settings, later_settings
+from simstudy.populations.structure import mixture, rounded
+from simstudy.populations.truth.true_values import true_values
+from simstudy.populations.values import Values, assemble
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.layout import Moments
+from simstudy.sem.syntax.options import GROUP_COLUMN
+from simstudy.sem.syntax.statements import parse
+
+
+class StructuralPopulation(Population):
+    """A sample is drawn as normal, then bent or cut into categories, and then loses cells."""
+
+    def __init__(
+        self, values: Sequence[Values], latent: Sequence[str], settings: Settings, analysis: Mapping[str, Any]
+    ) -> None:
+        self.settings, self._analysis, self._groups = settings, analysis, settings.group_names(len(values))
+        places = [f" in group '{group}'" if group else "" for group in self.groups]
+        self.structures = [
+            assemble(own, latent, settings.standardized, where) for own, where in zip(values, places, strict=True)
+        ]
+        if len(values) > 1 and GROUP_COLUMN in self.variables:
+            raise InputError(f"With several groups, '{GROUP_COLUMN}' names their column. Rename that variable.")
+        shares = np.array(settings.group_shares or np.ones(len(values)))
+        self.shares = shares / shares.sum()
+        self.means = [own.means[: own.observed] for own in self.structures]
+        self.covariances = self._covariances()
+        predictors = self.structures[0].predictors
+        outcomes = tuple(name for name in self.variables if name not in predictors)
+        self.scoring = self._scoring(settings.likert, outcomes) if settings.likert else None
+        self.missing = None
+        if (missing := settings.missing) and missing.rate:
+            self._positions([*missing.variables, *filter(None, [missing.cause])], "missing")
+            self.missing = missing.settled(outcomes, predictors)
+        self.shapes = np.column_stack([self._by_variable("skewness"), self._by_variable("kurtosis")])
+        if self.scoring and self.shapes.any():
+            raise InputError("Likert items are cut from normal data. Skew them by their thresholds, not by skewness.")
+        self.cubics = np.array([nonnormal.fleishman(*shape) for shape in self.shapes])
+        self.roots = [np.linalg.cholesky(self._normal_correlation(own)) for own in self.covariances]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.structures[0].names[: self.structures[0].observed]
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        return self._groups
+
+    @property
+    def incomplete(self) -> frozenset[str]:
+        return frozenset(self.missing.incomplete if self.missing else ())
+
+    @property
+    def analysis(self) -> Mapping[str, Any]:
+        return self._analysis
+
+    def content(self) -> dict[str, Any]:
+        content: dict[str, Any] = {"values": [structure.content() for structure in self.structures]}
+        if len(self.groups) > 1:
+            content |= {"groups": list(self.groups), "group_shares": [rounded(share, 10) for share in self.shares]}
+        if self.shapes.any():
+            content["skewness_and_kurtosis"] = dict(zip(self.variables, (self.shapes + 0.0).tolist(), strict=True))
+        if self.scoring and self.settings.likert:
+            items = [self.variables[column] for column in self.scoring.columns]
+            content["likert"] = {"variables": items, "thresholds": (self.settings.likert.cuts.round(10) + 0).tolist()}
+        if self.missing:
+            content["missing"] = {
+                name: getattr(self.missing, name) for name in ("rate", "mechanism", "cause", "strength")
+            }
+            content["missing"]["variables"] = list(self.missing.variables)
+        if self.settings.rmsea:
+            content["rmsea"] = {"value": self.settings.rmsea, "seed": self.settings.rmsea_seed}
+            content["rmsea"]["free"] = {entry.name: free for entry, free in self._freed().items()}
+        return content | later_settings(self.settings)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Draw:
+        check_sample_size(n, self)
+        edges = np.floor(np.cumsum([0, *self.shares]) * n + 0.5 + 1e-9).astype(int)
+        data = rng.standard_normal((n, len(self.variables)))
+        for group, rows in enumerate(np.split(data, edges[1:-1])):
+            z = rows @ self.roots[group].T
+            z = nonnormal.transform(z, self.cubics) if self.shapes.any() else z
+            rows[:] = self.means[group] + z * np.sqrt(np.diag(self.covariances[group]))
+        if self.scoring:
+            self.scoring.apply(data)
+        columns = dict(zip(self.variables, np.ascontiguousarray(data.T), strict=True))
+        if self.missing:
+            self.missing.apply(columns, rng)
+        return Draw(columns, np.repeat(np.arange(len(self.groups)), np.diff(edges)) if len(self.groups) > 1 else None)
+
+    def truth(self, model: Model) -> Truth:
+        self._positions(model.columns, "The analysis model")
+        structures = self.scoring.in_scores(self.structures, self.covariances[0]) if self.scoring else self.structures
+        if not self._is_pooled(model):
+            return true_values(structures, model)
+        if any((own.paths != structures[0].paths).any() for own in structures):
+            return Truth({}, {})  # groups with different paths, thrown together, follow no model of this form
+        moments = mixture([own.intercepts for own in structures], [own.residuals for own in structures], self.shares)
+        return true_values([dataclasses.replace(structures[0], intercepts=moments[0], residuals=moments[1])], model)
+
+    @cached_property
+    def moments(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each group's means and covariances of the data, before any cell is lost."""
+        pairs = list(zip(self.means, self.covariances, strict=True))
+        return [self.scoring.moments(*pair) for pair in pairs] if self.scoring else pairs
+
+    def discrepancy(self, model: Model, fitted: Moments) -> float:
+        moments, shares = self.moments, self.shares
+        if self._is_pooled(model):
+            means, covariances = zip(*moments, strict=True)
+            moments, shares = [mixture(means, covariances, shares)], np.ones(1)
+        order = self._positions(model.columns, "The analysis model")
+        try:
+            values = [
+                _discrepancy(mean[order], covariance[np.ix_(order, order)], fitted.pi[g], fitted.sigma[g])
+                for g, (mean, covariance) in enumerate(moments)
+            ]
+        except np.linalg.LinAlgError:
+            return math.nan
+        return float(shares @ values)
+
+    def _is_pooled(self, model: Model) -> bool:
+        if model.groups not in (self.groups, ("",)):
+            raise InputError(f"The analysis has the groups {listing(model.groups)}, which the population lacks.")
+        return model.groups != self.groups
+
+    def _positions(self, names: Iterable[str], who: str) -> list[int]:
+        index = {name: position for position, name in enumerate(self.variables)}
+        if unknown := [name for name in names if name not in index]:
+            raise InputError(
+                f"{who} names variables that the population lacks: {listing(unknown)}. {suggest(unknown[0], index)}"
+            )
+        return [index[name] for name in names]
+
+    def _by_variable(self, key: str) -> np.ndarray:
+        setting = getattr(self.settings, key)
+        if not isinstance(setting, dict):
+            return np.full(len(self.variables), setting)
+        self._positions(setting, key)
+        return np.array([setting.get(name, 0.0) for name in self.variables])
+
+    def _freed(self) -> dict[Any, bool]:
+        """What a family's analysis model frees or fixes, so that an RMSEA refers to that model."""
+        terms = parse(self.analysis["model"]).terms if self.analysis else ()
+        return {term.entry: "value" not in term.modifiers for term in terms}
+
+    def _covariances(self) -> list[np.ndarray]:
+        rmsea, seed, p = self.settings.rmsea, self.settings.rmsea_seed, len(self.variables)
+        if rmsea:
+            return [with_model_error(own, self._freed(), rmsea, seed) for own in self.structures]
+        return [own.covariance[:p, :p] for own in self.structures]
+
+    def _scoring(self, likert: Likert, outcomes: tuple[str, ...]) -> Scoring:
+        columns = np.unique(self._positions(likert.variables or outcomes, "likert"))
+        sd = np.sqrt(np.diag(self.covariances[0]))
+        return Scoring(columns, self.means[0][columns, None] + sd[columns, None] * likert.cuts)
+
+    def _normal_correlation(self, covariance: np.ndarray) -> np.ndarray:
+        wanted = correlation(covariance)
+        return nonnormal.intermediate_correlation(wanted, self.cubics, self.variables) if self.shapes.any() else wanted
+
+
+def _discrepancy(mean: np.ndarray, covariance: np.ndarray, slopes: np.ndarray, fitted: np.ndarray) -> float:
+    """log|Σ| + tr(Σ⁻¹W) − log|Cov(y | x)| − p, where W = E (y − Πx)(y − Πx)ᵀ and the moments are of [x, y]."""
+    p = len(fitted)
+    k = len(mean) - p
+    constant = slopes.shape[1] - k
+    weights = np.hstack([-slopes[:, constant:], np.eye(p)])
+    gap = weights @ mean - slopes[:, 0] if constant else np.zeros(p)
+    spread = weights @ covariance @ weights.T + np.outer(gap, gap)
+    ratio = np.diag(np.linalg.cholesky(fitted)) / np.diag(np.linalg.cholesky(covariance))[k:]
+    return 2 * np.log(ratio).sum() + np.trace(np.linalg.solve(fitted, spread)) - p

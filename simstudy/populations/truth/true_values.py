@@ -1,0 +1,70 @@
+"""True values, in the identification of an analysis model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from simstudy.populations.contract import Truth
+from simstudy.populations.structure import Structure, rounded
+from simstudy.populations.truth.identification import Identification
+from simstudy.populations.truth.reduced_form import restate
+from simstudy.sem.model import signs
+from simstudy.sem.model.compiled import Model
+
+ROUNDING_ERROR = 1e-11  # in standardized units. Selection is scored against exact zeros.
+
+
+def true_values(populations: Sequence[Structure], model: Model) -> Truth:
+    """`populations` has one structure for each of the model's groups."""
+    groups, undefined = zip(*(restate(own, model, g) for g, own in enumerate(populations)), strict=True)
+    sd = np.array([group.sd for group in groups])
+    plain = _without_rounding_error(_row_values(groups, np.array(undefined), model), model.units(sd))
+    identification = Identification(model, plain)
+    if model.meanstructure:
+        plain = plain.copy()
+        plain[identification.is_intercept] = identification.intercepts(np.array([group.paths for group in groups]))
+    scale = identification.scale
+    rows = np.where(plain == 0, 0.0, plain * model.units(scale)[: len(plain)])
+    size = np.abs(np.nan_to_num(scale, nan=1.0))
+    linear = _aligned(_without_rounding_error(_with_differences(rows, model), model.units(sd * size)), model)
+    residual_sd = np.sqrt(np.abs([np.diag(group.residuals) for group in groups]))
+    with np.errstate(all="ignore"):
+        standardized = np.where(linear == 0, 0.0, linear / model.units(sd * size, residual_sd * size))
+    return Truth(_by_name(linear, model), _by_name(standardized, model))
+
+
+def _row_values(groups: Sequence[Structure], undefined: np.ndarray, model: Model) -> np.ndarray:
+    target, source = model.positions
+    group = np.array([row.group for row in model.rows])
+    paths = np.array([np.column_stack([own.paths, own.intercepts]) for own in groups])
+    values = np.where(undefined[group, target], np.nan, paths[group, target, source])
+    group, target, source = (index[model.in_s] for index in (group, target, source))
+    covariances = np.array([own.residuals for own in groups])[group, target, source]
+    values[model.in_s] = np.where(undefined[group, target] | undefined[group, source], np.nan, covariances)
+    return values
+
+
+def _without_rounding_error(values: np.ndarray, units: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(values) < ROUNDING_ERROR * np.nan_to_num(units[: len(values)], posinf=0), 0.0, values)
+
+
+def _with_differences(rows: np.ndarray, model: Model) -> np.ndarray:
+    later = model.map.differenced
+    return np.concatenate([rows, rows[later] - rows[later % (len(rows) // len(model.groups))]])
+
+
+def _aligned(linear: np.ndarray, model: Model) -> np.ndarray:
+    """Turn factors around as a fit would. True values need not obey the model's constraints, so θ cannot hold them."""
+    for flip in model.flips:
+        theta = np.nan_to_num(linear[model.map.owners])
+        if (signs.align(theta, [flip]) != theta).any():
+            linear = np.where(model.rows_of(flip.signs < 0), -linear, linear)
+    return linear
+
+
+def _by_name(linear: np.ndarray, model: Model) -> dict[tuple[str, str], float]:
+    values = model.with_definitions(linear)
+    return {
+        (parameter.name, parameter.group): rounded(value, 12) if np.isfinite(value) else np.nan
+        for parameter, value in zip(model.parameters, values, strict=True)
+    }

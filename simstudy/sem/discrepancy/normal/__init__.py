@@ -1,0 +1,1 @@
+"""The multivariate normal likelihood, in the forms that the solver, the sampler and the criteria need."""

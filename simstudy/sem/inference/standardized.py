@@ -1,0 +1,42 @@
+"""What can be said of one point θ: its standardized values, and whether it is admissible."""
+
+import numpy as np
+
+from simstudy.errors import listing
+from simstudy.numerics.definiteness import degenerate
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.layout import Moments, total_effects
+from simstudy.sem.model.sample import Sample
+
+
+def standardize(sample: Sample, theta: np.ndarray) -> np.ndarray:
+    """lavaan's std.all for each of `model.parameters`: variables have variance 1, and covariances are correlations."""
+    return solutions(sample, theta)[0]
+
+
+def solutions(sample: Sample, theta: np.ndarray) -> tuple[np.ndarray, Moments]:
+    """The standardized values and the moments of the observed variables, over any leading axes of θ."""
+    model, layout, k = sample.model, sample.model.layout, len(sample.model.predictors)
+    a, b, s = layout.matrices(layout.entries(theta))
+    effects = total_effects(a, layout.depth)
+    pi, sigma, given = effects @ b, effects @ s @ effects.mT, sample.covariances[:, :k, :k]
+    slopes, linear = pi[..., layout.predictors - k :], model.linear_values(theta)
+    variances = np.linalg.diagonal(sigma) + np.vecdot(slopes @ given, slopes)
+    of_predictors = np.broadcast_to(np.linalg.diagonal(given), (*variances.shape[:-1], k))
+    with np.errstate(all="ignore"):
+        sd = np.sqrt(np.concatenate([variances, of_predictors], axis=-1))
+        units = model.units(sd, np.sqrt(np.abs(np.linalg.diagonal(s))))
+        standardized = model.with_definitions(np.where(linear == 0, 0.0, linear / units))
+    return standardized, Moments.of_observed(layout, pi, sigma)
+
+
+def inadmissibility(model: Model, theta: np.ndarray) -> str:
+    """Why no real population could have these values, or '' if one could."""
+    s = model.layout.matrices(model.layout.entries(theta)).s
+    names, variances = np.array(model.observed + model.latent), np.diagonal(s, axis1=1, axis2=2)
+    if (negative := (variances < 0).any(axis=0)).any():
+        return f"Not admissible: the variance of {listing(names[negative])} is negative."
+    for group in s:
+        if len(involved := degenerate(group, -1e-9)):
+            return f"Not admissible: the covariance matrix of {listing(names[involved])} is not positive definite."
+    return ""

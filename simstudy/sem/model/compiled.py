@@ -1,0 +1,202 @@
+"""A compiled analysis model: its named parameters, and the layout that the numerical code works on."""
+
+import dataclasses
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from itertools import product
+
+import numpy as np
+
+from simstudy.errors import InputError
+from simstudy.sem.model import signs
+from simstudy.sem.model.layout import Layout
+from simstudy.sem.model.linear_map import build_map, named_values
+from simstudy.sem.syntax.expressions import names
+from simstudy.sem.syntax.options import Analysis
+from simstudy.sem.syntax.selectors import Parameter
+from simstudy.sem.syntax.statements import parse
+from simstudy.sem.syntax.table import Roles, build_table
+
+
+class Model:
+    """`parameters` are the rows of a table of estimates. θ holds the distinct free ones."""
+
+    def __init__(self, analysis: Analysis, groups: tuple[str, ...]) -> None:
+        self.analysis, self.groups = analysis, groups
+        self.syntax = parse(analysis.model)
+        self.roles = roles = Roles(self.syntax)
+        self.meanstructure = bool(analysis.meanstructure)
+        self.predictors = roles.exogenous if analysis.fixed_x else ()
+        self.observed = tuple(v for v in roles.observed if v not in self.predictors)
+        self.latent = roles.latent
+        self.rows = build_table(self.syntax, roles, analysis, groups)
+        self.map = build_map(self.rows, self.syntax, analysis.penalize, groups)
+        self.coordinates = tuple(self.map.parameters[r] for r in self.map.owners)
+        self.penalized = np.array([p.penalized for p in self.coordinates], dtype=bool)
+        if not self.observed:
+            raise InputError("The model has no observed variables to explain.")
+        if not self.coordinates:
+            raise InputError("The model has no free parameters: every value in it is fixed.")
+        self.values(np.ones(len(self.coordinates)))  # refuses a definition that uses an unknown label
+        varies = self.depending_on(np.ones(len(self.coordinates)))[len(self.map.parameters) :]
+        defined = zip(self.syntax.definitions, varies.tolist(), strict=True)
+        self.parameters = self.map.parameters + tuple(
+            Parameter(name, "defined", free=free) for (name, _), free in defined
+        )
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The data's columns, in the order in which a Sample holds them."""
+        return self.predictors + self.observed
+
+    @cached_property
+    def positions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Both ends of each table row, counting through the observed and latent variables, predictors and constant."""
+        index = {name: i for i, name in enumerate((*self.observed, *self.latent, *self.predictors, ""))}
+        target, source = np.array([[index[name] for name in row.entry.ends] for row in self.rows]).T
+        return target, source
+
+    @cached_property
+    def in_s(self) -> np.ndarray:
+        """Whether each table row is a variance or a covariance."""
+        return np.array([row.entry.op == "~~" for row in self.rows])
+
+    @cached_property
+    def fixed_values(self) -> np.ndarray:
+        """Each table row's value, or NaN where it is free."""
+        count = len(self.rows)
+        return np.where(self.map.basis[:count].any(axis=1), np.nan, self.map.offset[:count])
+
+    @cached_property
+    def layout(self) -> Layout:
+        n, constant = len(self.observed) + len(self.latent), int(self.meanstructure)
+        k, shape = len(self.predictors) + constant, (len(self.groups), -1)
+        target, source = self.positions
+        column = np.select(
+            [self.in_s, source < n, source == n + len(self.predictors)], [n + k + source, source, n], source + constant
+        )
+        size = len(self.rows) // len(self.groups)
+        offset, basis = self.map.offset[: len(self.rows)], self.map.basis[: len(self.rows)]
+        return Layout(
+            len(self.observed), len(self.latent), k, target[:size], column[:size],
+            offset.reshape(shape), basis.reshape((*shape, len(self.coordinates))),
+        )  # fmt: skip
+
+    @cached_property
+    def flips(self) -> list[signs.Flip]:
+        return self.flips_keeping(())
+
+    def flips_keeping(self, pinned: Sequence[int]) -> list[signs.Flip]:
+        return signs.find_flips(self.rows, self.map.offset, self.map.basis, self.latent, pinned, self.penalized)
+
+    @cached_property
+    def moments(self) -> int:
+        """The number of sample moments that the model explains, over all groups."""
+        p = len(self.observed)
+        return len(self.groups) * (p * (p + 1) // 2 + p * self.layout.predictors)
+
+    @cached_property
+    def holders(self) -> np.ndarray:
+        """The coordinates that keep a factor in the model, with the shape (factor in a group, coordinate).
+
+        They are its loadings or, if it has none, its paths. A factor with a fixed arrow needs none, and has no row.
+        """
+        found, group = [], np.array([row.group for row in self.rows])
+        is_loading = np.array([row.entry.op == "=~" for row in self.rows])
+        for g, factor in product(range(len(self.groups)), range(len(self.latent))):
+            arrows = (group == g) & ~self.in_s & (self.positions[1] == len(self.observed) + factor)
+            if not self.map.offset[np.flatnonzero(arrows)].any():
+                rows = np.flatnonzero(arrows & is_loading if (arrows & is_loading).any() else arrows)
+                found.append(self.map.basis[rows].any(axis=0))
+        return np.array(found, dtype=bool).reshape(-1, len(self.coordinates))
+
+    def vanished(self, kept: np.ndarray) -> np.ndarray:
+        """How many factors are gone when only the coordinates that are `kept`, on the last axis, are non-zero."""
+        return np.sum(~(kept @ self.holders.T), axis=-1)
+
+    def is_anchored(self, kept: np.ndarray) -> bool:
+        """Whether no factor can shrink away, when the coordinates that are not `kept` are penalized."""
+        return not self.vanished(kept)
+
+    def rows_of(self, coordinates: np.ndarray) -> np.ndarray:
+        """Which rows of the linear map depend on the marked coordinates."""
+        return np.asarray(self.map.basis[:, coordinates].any(axis=1))
+
+    def immovable(self, rows: np.ndarray) -> np.ndarray:
+        """The projector on the combinations of these rows that no θ changes, with the shape (row, row)."""
+        basis = self.map.basis[rows]
+        basis = basis[:, basis.any(axis=0)]
+        return (np.eye(len(basis)) - basis @ np.linalg.pinv(basis)).round(14)
+
+    def align(self, theta: np.ndarray) -> np.ndarray:
+        """θ with each factor whose sign is free turned so that its first non-zero loading is positive."""
+        return signs.align(theta, self.flips)
+
+    def linear_values(self, theta: np.ndarray) -> np.ndarray:
+        """The table's rows and the group differences, from θ on the last axis."""
+        return self.map.offset + theta @ self.map.basis.T
+
+    def values(self, theta: np.ndarray) -> np.ndarray:
+        """A value for each of `parameters`, from θ on the last axis."""
+        return self.with_definitions(self.linear_values(theta))
+
+    def with_definitions(self, linear: np.ndarray) -> np.ndarray:
+        if not self.syntax.definitions:
+            return linear
+        named = named_values(self.map.parameters, self.syntax, linear)
+        return np.concatenate([linear, *(named[name][..., None] for name, _ in self.syntax.definitions)], axis=-1)
+
+    def depending_on(self, coordinates: np.ndarray) -> np.ndarray:
+        """Which of `parameters` depend on the coordinates that are marked on the last axis."""
+        linear = coordinates @ np.abs(self.map.basis.T) > 0
+        marked = {p.label: linear[..., r] for r, p in enumerate(self.map.parameters) if p.label}
+        for name, expression in self.syntax.definitions:
+            marked[name] = sum((marked[used] for used in names(expression)), np.zeros(linear.shape[:-1])) > 0
+        return np.concatenate([linear, *(marked[name][..., None] for name, _ in self.syntax.definitions)], axis=-1)
+
+    def on_penalized_rows(self, values: np.ndarray) -> np.ndarray:
+        """Spread one value for each penalized coordinate over `parameters`, with NaN elsewhere."""
+        rows = np.flatnonzero([p.penalized for p in self.parameters])
+        spread = np.full(len(self.parameters), np.nan)
+        spread[rows] = values[np.abs(self.map.basis[rows][:, self.penalized]).argmax(axis=1)]
+        return spread
+
+    def units(self, sd: np.ndarray, residual_sd: np.ndarray | None = None) -> np.ndarray:
+        """The unit of each row and difference, from SDs with the shape (..., group, variable).
+
+        The variables are in the order of `positions`. A covariance is measured in `residual_sd`, where that is given.
+        """
+        target, source = self.positions
+        group = np.arange(len(self.rows)) * len(self.groups) // len(self.rows)
+        sd = np.concatenate([sd, np.ones((*sd.shape[:-1], 1))], axis=-1)
+        with np.errstate(all="ignore"):
+            units = sd[..., group, target] * np.where(self.in_s, sd[..., group, source], 1 / sd[..., group, source])
+        if residual_sd is not None:
+            pair = self.in_s & (target != source)
+            first, second = (residual_sd[..., group[pair], ends[pair]] for ends in (target, source))
+            units[..., pair] = first * second
+        return np.concatenate([units, units[..., self.map.differenced]], axis=-1)
+
+
+def compile_model(
+    analysis: Analysis, groups: tuple[str, ...] = ("",), incomplete: frozenset[str] = frozenset()
+) -> Model:
+    """Settle the options that depend on the data, and compile. `incomplete` names the variables with missing cells."""
+    return _compile(_settled(analysis, len(groups), incomplete), groups)
+
+
+@lru_cache(maxsize=256)
+def _settled(analysis: Analysis, groups: int, incomplete: frozenset[str]) -> Analysis:
+    syntax = parse(analysis.model)
+    roles = Roles(syntax)
+    gaps = set() if analysis.missing == "listwise" else incomplete & set(roles.observed)
+    fixed_x = not gaps & set(roles.exogenous) if analysis.fixed_x is None else analysis.fixed_x
+    needs_means = bool(gaps - set(roles.exogenous if fixed_x else ())) or any(t.entry.op == "~1" for t in syntax.terms)
+    needs_means |= bool({"intercepts", "means"} & set(analysis.group_equal))
+    if needs_means and analysis.meanstructure is False:
+        raise InputError("Intercepts and missing data need a mean structure. Leave out meanstructure=false.")
+    meanstructure = needs_means or groups > 1 if analysis.meanstructure is None else analysis.meanstructure
+    return dataclasses.replace(analysis, fixed_x=fixed_x, meanstructure=meanstructure)
+
+
+_compile = lru_cache(maxsize=64)(Model)

@@ -1,0 +1,133 @@
+"""Where each parameter sits in the RAM matrices, and the moments that they imply.
+
+With v the observed and latent variables and x the predictors that are conditioned on,
+
+    v = A v + B x + e,    Cov(e) = S.
+
+The observed variables come first in v. With a mean structure, the first x is the constant 1.
+"""
+
+import hashlib
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.numerics import Array
+
+
+class Matrices(NamedTuple):
+    a: Array
+    b: Array
+    s: Array
+
+
+class Layout:
+    """A model's shape, with no names and no data. Compiled code is keyed on it.
+
+    Entry e sits in row `targets[e]`. Its `sources[e]` counts through the columns of A, then of B, then of S.
+    In group g it has the value `offset[g, e] + basis[g, e] @ θ`.
+    """
+
+    def __init__(
+        self,
+        observed: int,
+        latent: int,
+        predictors: int,
+        targets: np.ndarray,
+        sources: np.ndarray,
+        offset: np.ndarray,
+        basis: np.ndarray,
+    ) -> None:
+        self.observed, self.latent, self.predictors = observed, latent, predictors
+        self.variables = observed + latent
+        self.groups, _, self.size = basis.shape
+        # Free entries come first and zeros are dropped. In most models θ is then the head of the entries.
+        varies = basis.any(axis=(0, 2))
+        order = np.concatenate([np.flatnonzero(varies), np.flatnonzero(~varies & offset.any(axis=0))])
+        self.targets, self.sources, self.offset = targets[order], sources[order], offset[:, order]
+        self.basis = basis[:, varies]
+        self.varying = int(varies.sum())
+        self.is_direct = (
+            self.groups == 1
+            and np.array_equal(self.basis[0], np.eye(self.size))
+            and not self.offset[:, : self.size].any()
+        )
+        arrays = (np.array([observed, latent, predictors, *basis.shape]), self.targets, self.sources, self.offset)
+        self.digest = hashlib.sha256(b"".join(a.tobytes() for a in (*arrays, self.basis))).hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self.digest == other.digest
+
+    @cached_property
+    def places(self) -> Matrices:
+        """The entry in each cell of A, B and S, or -1 where the cell is zero."""
+        n = self.variables
+        cells = np.full((n, 2 * n + self.predictors), -1)
+        cells[self.targets, self.sources] = np.arange(len(self.targets))
+        a, b, s = np.split(cells, [n, n + self.predictors], axis=1)
+        return Matrices(a, b, np.maximum(s, s.T))
+
+    @cached_property
+    def depth(self) -> int | None:
+        """The number of arrows in the longest path through A, or None if there is a feedback loop."""
+        arrows, reached = self.places.a >= 0, np.ones(self.variables, dtype=bool)
+        for depth in range(self.variables + 1):
+            reached = arrows[:, reached].any(axis=1)
+            if not reached.any():
+                return depth
+        return None
+
+    def entries(self, theta: Array) -> Array:
+        """The entries' values, with shape (..., group, entry)."""
+        xp = theta.__array_namespace__()
+        fixed = self.offset[:, self.varying :]
+        if self.is_direct:
+            free = theta[..., None, :]
+        else:
+            flat = theta @ self.basis.reshape(self.groups * self.varying, self.size).T
+            free = self.offset[:, : self.varying] + flat.reshape((*theta.shape[:-1], self.groups, self.varying))
+        return xp.concat([free, xp.broadcast_to(fixed, (*theta.shape[:-1], *fixed.shape))], axis=-1)
+
+    def matrices(self, entries: Array) -> Matrices:
+        xp = entries.__array_namespace__()
+        padded = xp.concat([entries, xp.zeros((*entries.shape[:-1], 1))], axis=-1)
+        return Matrices(*(padded[..., place] for place in self.places))
+
+
+def total_effects(a: Array, depth: int | None = None) -> Array:
+    """(I − A)⁻¹. With no path longer than `depth` it is (I + A)(I + A²)(I + A⁴)..., a finite product."""
+    xp = a.__array_namespace__()
+    identity = xp.eye(a.shape[-1])
+    if depth is None:
+        return xp.linalg.inv(identity - a)
+    total, reach = identity + a, 1
+    while reach < depth:
+        a = a @ a
+        total, reach = total + total @ a, 2 * reach + 1
+    return total
+
+
+class Moments(NamedTuple):
+    """y | x ~ N(Πx, Σ) for the observed variables y. The leading axes end in the group."""
+
+    pi: np.ndarray  # (..., observed, predictor)
+    sigma: np.ndarray  # (..., observed, observed)
+
+    @classmethod
+    def of_observed(cls, layout: Layout, pi: np.ndarray, sigma: np.ndarray) -> Moments:
+        return cls(pi[..., : layout.observed, :], sigma[..., : layout.observed, : layout.observed])
+
+
+def observed_moments(layout: Layout, theta: np.ndarray) -> Moments:
+    return Moments.of_observed(layout, *conditional_moments(layout, theta))
+
+
+def conditional_moments(layout: Layout, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Π and Σ in v | x ~ N(Πx, Σ), for every variable and group, over any leading axes of θ."""
+    a, b, s = layout.matrices(layout.entries(theta))
+    effects = total_effects(a, layout.depth)
+    return effects @ b, effects @ s @ effects.mT

@@ -1,0 +1,160 @@
+"""Start values, and each parameter's natural unit. Both follow the data's units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.layout import conditional_moments, total_effects
+from simstudy.sem.model.sample import Sample
+
+
+class Starts(NamedTuple):
+    theta: np.ndarray
+    units: np.ndarray  # the size of each coordinate that would be 1 if every variable were standardized
+    row_units: np.ndarray  # the same for each row of the linear map
+
+
+def start_values(sample: Sample) -> Starts:
+    """Loadings from each factor's first principal component, half of each variance left as residual, and no paths."""
+    if "starts" not in sample.memo:
+        sample.memo["starts"] = _start_values(sample.model, sample)
+    return sample.memo["starts"]
+
+
+def _start_values(model: Model, sample: Sample) -> Starts:
+    count, groups = len(model.rows), len(model.groups)
+    target, source = model.positions
+    covariance, loadings = _with_factors(model, np.average(sample.covariances, axis=0, weights=sample.counts))
+    sd = np.sqrt(np.diag(covariance))
+    is_path = ~model.in_s & (source < len(sd))
+    is_variance = model.in_s & (target == source)
+    indicator = np.append(loadings.any(axis=1), False)
+    rows = np.zeros(count)
+    rows[is_path] = loadings[target[is_path], source[is_path]]
+    rows[is_variance] = (sd**2 * np.where(indicator[:-1], 0.5, 1.0))[target[is_variance]]
+    dependent = np.isin(np.arange(len(sd) + 1), target[is_path])
+    between = model.in_s & ~is_variance & ~dependent[target] & ~dependent[source]
+    rows[between] = 0.5 * covariance[target[between], source[between]]
+    stated = np.array([np.nan if row.start is None else row.start for row in model.rows])
+    rows = np.where(np.isnan(stated), rows, stated)
+    linear = np.concatenate([rows, np.zeros(len(model.map.differenced))])
+    theta = linear[model.map.owners]
+    for r in np.flatnonzero(~np.isnan(stated)):
+        if np.count_nonzero(model.map.basis[r]) == 1:
+            theta[model.map.basis[r] == 1] = stated[r]
+    row_units = model.units(np.tile(sd, (groups, 1)))
+    units = row_units[model.map.owners]
+    theta = _make_definite(model, theta, units)
+    return Starts(_fit_intercepts(model, sample, theta, sd) if model.meanstructure else theta, units, row_units)
+
+
+def _with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Extend the covariance matrix by a stand-in for each factor, in the order of `model.positions`, with loadings."""
+    p, m, k = len(model.observed), len(model.latent), len(model.predictors)
+    size = len(model.rows) // len(model.groups)
+    target, source = (ends[:size] for ends in model.positions)
+    place = np.concatenate([np.arange(p + m, p + m + k), np.arange(p)])
+    covariance, loadings = np.eye(p + m + k), np.zeros((p + m + k,) * 2)
+    covariance[np.ix_(place, place)] = observed
+    fixed = model.fixed_values[:size]
+    own = np.array([row.kind == "loading" for row in model.rows[:size]]) & (fixed != 0)
+    pending = set(range(p, p + m))
+    indicators = {f: set(target[own & (source == f)]) for f in pending}
+    unmarked = [f for f in sorted(pending) if np.isnan(fixed[own & (source == f)]).all()]
+    while pending:
+        factor = min(pending, key=lambda f: (len(pending & indicators[f]), f))
+        pending.remove(factor)
+        rows = np.flatnonzero(own & (source == factor))
+        items, values = target[rows], fixed[rows]
+        (variance,) = fixed[model.in_s[:size] & (target == factor) & (source == factor)]
+        if not len(items):
+            covariance[factor, factor] = variance if variance > 0 else 1.0
+            continue
+        sd = np.sqrt(covariance[items, items])
+        known = ~np.isnan(values)
+        # Factors whose loadings on the same items are all free must start apart: no optimizer leaves that saddle.
+        alike = [] if known.any() else [f for f in unmarked if indicators[f] == indicators[factor]]
+        correlations = covariance[np.ix_(items, items)] / np.outer(sd, sd)
+        if 1 < len(alike) < len(items):
+            standardized = _rotated_components(correlations, len(alike), items)[:, alike.index(factor)]
+        else:
+            standardized = _first_component(correlations)
+        # The loadings λ obey normal·λ = normal·offset, whether some are fixed or, as in effects coding, their sum is.
+        offset = model.map.offset[rows]
+        normal = np.nan_to_num(values) if known.any() else model.immovable(rows) @ offset
+        is_constrained = abs(normal @ offset) > 1e-9
+        side = normal @ (standardized * sd) * (normal @ offset) if is_constrained else standardized[0]
+        direction = standardized * np.copysign(1, side)
+        raw = direction * sd
+        if variance > 0:
+            scale = np.sqrt(variance)
+        elif known.any():
+            scale = np.linalg.norm(raw[known]) / np.linalg.norm(values[known])
+        elif is_constrained:
+            scale = max(abs(normal @ raw), np.abs(normal) @ np.abs(raw) / 10) / abs(normal @ offset)
+        else:
+            scale = 1.0
+        weights = direction / sd
+        weights *= scale / np.sqrt(weights @ covariance[np.ix_(items, items)] @ weights)
+        covariance[factor] = covariance[:, factor] = weights @ covariance[items]
+        covariance[factor, factor] = scale**2
+        loadings[items, factor] = raw / scale
+    return covariance, loadings
+
+
+def _first_component(correlations: np.ndarray) -> np.ndarray:
+    """Standardized loadings on one factor, of which none is near zero."""
+    size = len(correlations)
+    eigenvalues, vectors = np.linalg.eigh(correlations)
+    direction = np.copysign(np.maximum(np.abs(vectors[:, -1]), 0.3 * np.abs(vectors[:, -1]).max()), vectors[:, -1])
+    common = (eigenvalues[-1] - 1) * size / (size - 1) if size > 1 else 1.0
+    return direction * np.sqrt(np.clip(common, 0.1 * size, 0.5 * size))
+
+
+def _rotated_components(correlations: np.ndarray, count: int, items: np.ndarray) -> np.ndarray:
+    """Standardized loadings with the shape (item, factor): the first principal components, rotated by varimax.
+
+    The factors come in the order of their items, whichever order each factor's line names those in.
+    """
+    eigenvalues, vectors = np.linalg.eigh(correlations)
+    loadings = rotated = 0.8 * vectors[:, -count:] * np.sqrt(np.maximum(eigenvalues[-count:], 0.1))
+    for _ in range(100):
+        left, _, right = np.linalg.svd(loadings.T @ (rotated * (rotated**2 - (rotated**2).mean(axis=0))))
+        rotated = loadings @ left @ right
+    return rotated[:, np.argsort(items @ rotated**2 / (rotated**2).sum(axis=0))]
+
+
+def _make_definite(model: Model, theta: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Raise the free variances until Σ is positive definite, which large fixed covariances can prevent."""
+    is_variance = np.array([p.kind == "variance" for p in model.coordinates])
+    p = len(model.observed)
+    for _ in range(20):
+        try:
+            np.linalg.cholesky(conditional_moments(model.layout, theta)[1][:, :p, :p])
+            break
+        except np.linalg.LinAlgError:
+            theta = np.where(is_variance, 2 * np.maximum(theta, units / 4), theta)
+    return theta
+
+
+def _fit_intercepts(model: Model, sample: Sample, theta: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """Set the intercepts by least squares, since the implied means are linear in them."""
+    chosen = np.array([p.kind == "intercept" for p in model.coordinates])
+    chosen &= np.array([row.start is None for row in model.rows] + [True] * len(model.map.differenced))[
+        model.map.owners
+    ]
+    if not chosen.any():
+        return theta
+    layout, p, k = model.layout, len(model.observed), len(model.predictors)
+    a, b, _ = layout.matrices(layout.entries(theta))
+    effects = total_effects(a, layout.depth)[:, :p] / sd[:p, None]
+    x = np.pad(sample.means[:, :k], ((0, 0), (1, 0)), constant_values=1)
+    gap = sample.means[:, k:] / sd[:p] - (effects @ (b @ x[..., None]))[..., 0]
+    place = layout.places.b[:, 0]
+    moved = (place >= 0) & (place < layout.varying)
+    slopes = effects[:, :, moved] @ layout.basis[:, place[moved]][:, :, chosen]
+    norms = np.linalg.norm(slopes, axis=(0, 1)) + 1e-300
+    theta = theta.copy()
+    theta[chosen] += np.linalg.lstsq(slopes.reshape(-1, chosen.sum()) / norms, gap.ravel())[0] / norms
+    return theta

@@ -1,0 +1,149 @@
+"""Changes in the order and signs of factors that leave a model as it is, and the one that comes nearest to a target."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
+
+from simstudy.sem.model.compiled import Model
+from simstudy.sem.syntax.selectors import Parameter
+
+
+class Symmetry(NamedTuple):
+    """Row r of the model's linear map takes the value signs[r] · row order[r]. Both have the shape (row,)."""
+
+    order: np.ndarray
+    signs: np.ndarray
+
+    @classmethod
+    def identity(cls, model: Model) -> Symmetry:
+        return cls(np.arange(len(model.map.parameters)), np.ones(len(model.map.parameters)))
+
+    @property
+    def is_identity(self) -> bool:
+        return bool((self.signs == 1).all() and (np.diff(self.order) == 1).all())
+
+    def then(self, other: Symmetry) -> Symmetry:
+        return Symmetry(self.order[other.order], other.on_rows(self.signs))
+
+    def on_rows(self, values: np.ndarray) -> np.ndarray:
+        """Move the rows, which are the first entries of the last axis. Adding 0 turns −0 into 0."""
+        return self.signs * values[..., self.order] + 0.0
+
+    def on_theta(self, model: Model, theta: np.ndarray) -> np.ndarray:
+        return self.on_rows(model.linear_values(theta))[..., model.map.owners]
+
+    def on_parameters(self, model: Model, parameters: Sequence[Parameter]) -> tuple[np.ndarray, np.ndarray]:
+        """For each of a method's parameters, the position whose value it takes (-1 if there is none) and the sign.
+
+        A `:=` parameter has no position if the change does more than negate it. One that the model lacks stays.
+        """
+        theta = _arbitrary_point(model)
+        before, after = (model.values(at)[len(self.order) :] for at in (theta, self.on_theta(model, theta)))
+        keys = [p.key for p in model.parameters]
+        defined = np.where(
+            np.isclose(np.abs(before), np.abs(after), 1e-9, 0), len(self.order) + np.arange(len(after)), -1
+        )
+        order, signs = np.append(self.order, defined), np.append(self.signs, np.where(before * after < 0, -1.0, 1.0))
+        moves = {
+            key: (keys[row] if row >= 0 else None, sign) for key, row, sign in zip(keys, order, signs, strict=True)
+        }
+        place: dict[str | None, int] = {p.key: position for position, p in enumerate(parameters)}
+        found = [moves.get(p.key, (p.key, 1.0)) for p in parameters]
+        return np.array([place.get(key, -1) for key, _ in found]), np.array([sign for _, sign in found])
+
+
+class Exchangeable(NamedTuple):
+    """Factors that can take one another's places, in these groups at once."""
+
+    factors: tuple[str, ...]
+    groups: tuple[int, ...]
+    loadings: np.ndarray  # the table's rows, with the shape (factor, indicator)
+
+
+def nearest_symmetry(model: Model, values: np.ndarray, target: np.ndarray, units: np.ndarray) -> Symmetry:
+    """The order and signs under which the loadings in `values` are nearest to those in `target`, by least squares.
+
+    Each array has the shape (row,), and NaN counts as 0. Loadings are compared in their `units`.
+    """
+    values, target = (np.nan_to_num(rows / units) for rows in (values, target))
+    symmetry = Symmetry.identity(model)
+    turnable = np.zeros(len(values), dtype=bool)
+    for flip in model.flips:
+        turnable |= model.rows_of(flip.signs < 0)
+    for alike in exchangeable_factors(model):
+        symmetry = _with_signs(model, symmetry, values, target)  # those of the indicators, if they are factors too
+        agreement = target[alike.loadings] @ symmetry.on_rows(values)[alike.loadings].T
+        _, order = linear_sum_assignment(np.abs(agreement) if turnable[alike.loadings].any() else agreement, True)
+        names = {name: alike.factors[source] for name, source in zip(alike.factors, order, strict=True)}
+        exchange = _renaming(model, names, alike.groups)
+        assert exchange is not None
+        symmetry = symmetry.then(exchange)
+    return _with_signs(model, symmetry, values, target)
+
+
+@lru_cache(maxsize=64)
+def exchangeable_factors(model: Model) -> tuple[Exchangeable, ...]:
+    """The sets of factors in which any two have the same fixed, free and penalized parameters, lower orders first."""
+    every = tuple(range(len(model.groups)))
+    found = list(_sets(model, every))
+    if len(every) > 1 and found:
+        # Groups that share no parameter of these factors can each have them in an order of its own.
+        own = [alike for group in every for alike in _sets(model, (group,))]
+        found = [alike for alike in found if not any(alike.factors == other.factors for other in own)] + own
+    return tuple(sorted(found, key=lambda alike: (model.positions[0][alike.loadings] >= len(model.observed)).any()))
+
+
+def _sets(model: Model, groups: tuple[int, ...]) -> Iterator[Exchangeable]:
+    loadings: dict[str, dict[tuple[int, str], int]] = {factor: {} for factor in model.latent}
+    for r, row in enumerate(model.rows):
+        if row.entry.op == "=~" and row.group in groups:
+            loadings[row.entry.lhs][row.group, row.entry.rhs] = r
+    leaders = {factor: factor for factor in model.latent}
+    for a, b in combinations(model.latent, 2):
+        alike = leaders[a] == a and leaders[b] == b and loadings[a] and loadings[a].keys() == loadings[b].keys()
+        if alike and _is_symmetry(model, _renaming(model, {a: b, b: a}, groups)):
+            leaders[b] = a
+    for leader in dict.fromkeys(leaders.values()):
+        if len(factors := tuple(factor for factor in leaders if leaders[factor] == leader)) > 1:
+            rows = [[loadings[factor][indicator] for indicator in loadings[leader]] for factor in factors]
+            yield Exchangeable(factors, groups, np.array(rows))
+
+
+def _renaming(model: Model, names: dict[str, str], groups: tuple[int, ...]) -> Symmetry | None:
+    """Each factor takes the values of the one that `names` gives for it. None if the model lacks a row for that."""
+    place = {(row.group, row.entry.cell): r for r, row in enumerate(model.rows)}
+    order = []
+    for row in model.rows:
+        entry = row.entry
+        if row.group in groups:
+            entry = entry._replace(lhs=names.get(entry.lhs, entry.lhs), rhs=names.get(entry.rhs, entry.rhs))
+        order.append(place.get((row.group, entry.cell), -1))
+    differences = {r: extra for extra, r in enumerate(model.map.differenced, start=len(order))}
+    order += [differences.get(order[r], -1) for r in differences]
+    return None if -1 in order else Symmetry(np.array(order), np.ones(len(order)))
+
+
+def _is_symmetry(model: Model, candidate: Symmetry | None) -> bool:
+    """Whether the moved rows obey the model's fixed values and constraints, with the same ones penalized."""
+    if candidate is None:
+        return False
+    theta, penalized = _arbitrary_point(model), np.array([p.penalized for p in model.map.parameters])
+    moved = candidate.on_rows(model.linear_values(theta))
+    holds = np.allclose(model.linear_values(moved[model.map.owners]), moved, 1e-9, 1e-12)
+    return holds and bool((penalized == penalized[candidate.order]).all())
+
+
+def _with_signs(model: Model, symmetry: Symmetry, values: np.ndarray, target: np.ndarray) -> Symmetry:
+    for flip in model.flips:
+        anchors = model.map.owners[flip.anchors]
+        if symmetry.on_rows(values)[anchors] @ target[anchors] < 0:
+            symmetry = symmetry._replace(signs=np.where(model.rows_of(flip.signs < 0), -1, 1) * symmetry.signs)
+    return symmetry
+
+
+def _arbitrary_point(model: Model) -> np.ndarray:
+    return np.random.default_rng(0).uniform(0.5, 1.5, len(model.coordinates))

@@ -1,0 +1,33 @@
+"""An analysis model as users state it: lavaan syntax, lavaan's options, and what is penalized."""
+
+from typing import Annotated, Literal
+
+from simstudy.schema import Names, OneOrMany, schema
+
+GROUP_COLUMN = "group"  # where a simulated sample, or a mapping of covariance matrices, has its groups
+
+GroupEqual = Literal[
+    "loadings",
+    "intercepts",
+    "means",
+    "regressions",
+    "residuals",
+    "residual.covariances",
+    "lv.variances",
+    "lv.covariances",
+]
+
+
+@schema
+class Analysis:
+    """None leaves an option to the data, as docs/models.md describes."""
+
+    model: str
+    penalize: Names = ()
+    std_lv: bool = False
+    meanstructure: bool | None = None
+    fixed_x: bool | None = None
+    group: str | None = None
+    group_equal: Annotated[tuple[GroupEqual, ...], OneOrMany] = ()
+    group_partial: Names = ()
+    missing: Literal["ml", "fiml", "listwise"] = "ml"

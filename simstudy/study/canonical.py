@@ -1,0 +1,90 @@
+"""What a stored fit means, in a form that can be hashed and compared."""
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from simstudy.errors import listing
+
+_ABSENT = sentinel("_ABSENT")
+
+
+def canonical(value: Any) -> Any:
+    """Plain JSON values, in which 1.0 and 1 are the same."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): canonical(item) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        value = sorted(value)
+    if isinstance(value, list | tuple):
+        return [canonical(item) for item in value]
+    if isinstance(value, float) and math.isfinite(value):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    return value if isinstance(value, str | int | None) else str(value)
+
+
+def defaults(cls: type) -> dict[str, Any]:
+    """The canonical default of each of a schema's settings that has one."""
+    found = {
+        field.name: field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        for field in dataclasses.fields(cls)
+    }
+    return canonical({name: value for name, value in found.items() if value is not dataclasses.MISSING})
+
+
+def without_defaults(settings: Mapping[str, Any], cls: type) -> dict[str, Any]:
+    """The canonical settings that differ from their defaults. A setting that is added later leaves this as it is."""
+    usual = defaults(cls)
+    return {name: value for name, value in settings.items() if value != usual.get(name, _ABSENT)}
+
+
+def digest(value: Any) -> str:
+    """A hash of a canonical value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def differences(old: Any, new: Any, where: str = "") -> Iterator[str]:
+    """A phrase for each place at which two canonical values differ."""
+    if old == new:
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from differences(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{where}.{key}".lstrip("."))
+    elif isinstance(old, str) and isinstance(new, str) and "\n" in old + new:
+        yield from differences(old.split("\n"), new.split("\n"), where)
+    elif isinstance(old, list) and isinstance(new, list):
+        lost, gained = [item for item in old if item not in new], [item for item in new if item not in old]
+        changes = [
+            f"{verb} {listing(map(_shown, items), 4)}" for verb, items in (("lost", lost), ("gained", gained)) if items
+        ]
+        yield f"{where} {' and '.join(changes) or 'is in another order'}"
+    else:
+        yield f"{where} was {_shown(old)} and is now {_shown(new)}"
+
+
+def level_label(level: Any) -> str:
+    if isinstance(level, Mapping) and "label" in level:
+        return level_label(level["label"])
+    return level if isinstance(level, str) else json.dumps(level, ensure_ascii=False, sort_keys=True)
+
+
+def describe(levels: Mapping[str, Any]) -> str:
+    """A condition, or a point of a grid, as `n=100, cross=0.2`."""
+    return ", ".join(f"{name}={level_label(level)}" for name, level in levels.items())
+
+
+def _shown(value: Any) -> str:
+    text = (
+        "absent"
+        if value is _ABSENT
+        else json.dumps(value.strip() if isinstance(value, str) else value, ensure_ascii=False)
+    )
+    return text if len(text) <= 100 else f"{text[:100]}…"

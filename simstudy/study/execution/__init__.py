@@ -1,0 +1,1 @@
+"""Which worker computes which fit, on one machine or through Slurm."""

@@ -1,0 +1,1 @@
+"""Users' own methods and populations: how they are loaded, and how an edit of them is noticed."""

@@ -1,0 +1,1 @@
+"""From a study file and its overrides to a checked design."""

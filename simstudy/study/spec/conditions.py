@@ -1,0 +1,98 @@
+"""Expand a study's `conditions` into cells, and a method's lists of settings into a grid."""
+
+import itertools
+import math
+import types
+import typing
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any
+
+from simstudy.errors import InputError, listing, suggest
+from simstudy.study.canonical import canonical, describe, digest
+from simstudy.study.spec.config import MAX_CONDITIONS, MAX_METHODS
+from simstudy.study.spec.levels import as_list, as_shown
+from simstudy.study.spec.loader import BLOCKS
+from simstudy.study.spec.references import references
+from simstudy.study.store.chunks import RESERVED
+
+Levels = dict[str, Any]
+
+
+def expand_conditions(config: Mapping[str, Any]) -> list[Levels]:
+    """A mapping is crossed. A list of mappings gives the cells of each in turn."""
+    blocks = config["conditions"] if isinstance(config["conditions"], list) else [config["conditions"]]
+    if not blocks or not all(isinstance(block, dict) for block in blocks):
+        raise InputError("'conditions' must be a mapping such as {n: [100, 200]}, or a list of such mappings.")
+    if any(references(blocks)):
+        raise InputError("A level in 'conditions' cannot refer to another key. List the cells that you want instead.")
+    names = list(blocks[0])
+    for number, block in enumerate(blocks, 1):
+        if odd := sorted(set(block) ^ set(names)):
+            raise InputError(f"Listed conditions need the same factors, but 1 and {number} differ in: {listing(odd)}.")
+    _check_factors(names, config)
+    axes = [{name: as_list(block[name]) for name in names} for block in blocks]
+    if (count := sum(map(_size, axes))) > MAX_CONDITIONS:
+        raise InputError(f"The study has {count:,} conditions, and the limit is {MAX_CONDITIONS:,}.")
+    cells = [cell for block in axes for cell in _cross(block, "conditions")]
+    _refuse_repeats(cells, "conditions")
+    for cell in cells:
+        if isinstance(cell["n"], bool) or not isinstance(cell["n"], int) or not 3 <= cell["n"] <= 10_000_000:
+            raise InputError(f"Bad value {cell['n']!r} for 'conditions.n': give a whole number from 3 to 10,000,000.")
+    return cells
+
+
+def expand_grid(label: str, cls: type, settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The settings under each label. A list is a grid unless the setting itself takes a list."""
+    lists = {name: value for name, value in settings.items() if isinstance(value, list)}
+    hints = typing.get_type_hints(cls) if lists else {}
+    axes = {name: value for name, value in lists.items() if name in hints and not _takes_list(hints[name])}
+    if (count := _size(axes)) > MAX_METHODS:
+        raise InputError(f"The grid of 'methods.{label}' has {count:,} points, and the limit is {MAX_METHODS:,}.")
+    points = _cross(dict(sorted(axes.items())), f"methods.{label}")
+    _refuse_repeats(points, f"methods.{label}")
+    return {f"{label}[{describe(point)}]" if point else label: {**settings, **point} for point in points}
+
+
+def _check_factors(names: list[str], config: Mapping[str, Any]) -> None:
+    if "n" not in names:
+        raise InputError("'conditions' needs the sample size, as in {n: [100, 200]}.")
+    keys = [key for key, _ in references([config.get(block) for block in BLOCKS])]
+    used = {key.replace("[", ".").split(".")[1] for key in keys if key.startswith("conditions.")}
+    if unknown := sorted(used - set(names)):
+        raise InputError(f"${{conditions.{unknown[0]}}} refers to no factor. {suggest(unknown[0], names)}")
+    for name in names:
+        if not str(name).isidentifier():
+            raise InputError(f"The factor '{name}' needs a name of letters, digits and underscores.")
+        if name in RESERVED:
+            raise InputError(f"The factor '{name}' has the name of a column of the results. Choose another.")
+        if name != "n" and name not in used:
+            raise InputError(
+                f"Nothing uses the factor '{name}', so its levels would all be the same condition. Write "
+                f"${{conditions.{name}}} where it belongs. The factors in use are: {listing(sorted(used | {'n'}))}."
+            )
+
+
+def _size(axes: Mapping[str, list[Any]]) -> int:
+    return math.prod(map(len, axes.values()))
+
+
+def _cross(axes: Mapping[str, list[Any]], where: str) -> list[Levels]:
+    for name, levels in axes.items():
+        if not levels:
+            raise InputError(f"'{where}.{name}' is an empty list.")
+    return [dict(zip(axes, point, strict=True)) for point in itertools.product(*canonical(list(axes.values())))]
+
+
+def _refuse_repeats(cells: list[Levels], where: str) -> None:
+    seen = set()
+    for cell in cells:
+        if (key := digest(as_shown(cell))) in seen:
+            raise InputError(f"'{where}' gives {describe(as_shown(cell))} twice.")
+        seen.add(key)
+
+
+def _takes_list(hint: Any) -> bool:
+    origin = typing.get_origin(hint) or hint
+    if origin in (Annotated, typing.Union, types.UnionType):
+        return any(map(_takes_list, typing.get_args(hint)))
+    return isinstance(origin, type) and issubclass(origin, Collection) and not issubclass(origin, str | Mapping)

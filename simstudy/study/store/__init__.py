@@ -1,0 +1,1 @@
+"""The folder of results: its chunks, its manifests, and the migrations of earlier formats."""

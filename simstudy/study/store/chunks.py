@@ -1,0 +1,161 @@
+"""A chunk: some finished fits as one flat Parquet file. docs/results-format.md describes the columns."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from simstudy.sem.syntax.selectors import Parameter
+from simstudy.study.canonical import level_label
+from simstudy.study.store.migrations import FORMAT
+
+STATUSES = ("ok", "not_converged", "unidentified", "error")
+DIAGNOSTICS = (
+    *("logl", "npar", "bic", "lambda", "at_edge"),
+    *("rhat", "ess_bulk", "ess_tail", "divergences", "draws", "gradients"),
+)
+NAMES = ("parameter", "group", "kind", "label")
+VALUES = ("estimate", "se", "lower", "upper", "standardized", "p_positive", "hdi_level", "inclusion")
+TRUTHS = ("truth", "true_standardized")
+
+FIT_TYPES = {
+    "replication": pa.int32(),
+    "method": pa.string(),
+    "cell": pa.string(),
+    "status": pa.string(),
+    "admissible": pa.bool_(),
+    "message": pa.string(),
+    "seconds": pa.float64(),
+    "n_used": pa.int32(),
+    "discrepancy": pa.float64(),
+    **dict.fromkeys(DIAGNOSTICS, pa.float64()),
+    "other_diagnostics": pa.string(),
+}
+ESTIMATE_TYPES = {
+    **dict.fromkeys(NAMES, pa.string()),
+    "penalized": pa.bool_(),
+    **dict.fromkeys(VALUES + TRUTHS, pa.float64()),
+}
+_SUMMARIES = ("rule", "target", "measure", "value", "mcse", "versus", "cutoff", "tpr", "fpr", "tpr_mcse", "fpr_mcse")
+RESERVED = frozenset([*FIT_TYPES, *ESTIMATE_TYPES, *_SUMMARIES, "position", "fit", "fits"])  # no factor's name
+_FACTOR_TYPES = {"integer": pa.int64(), "number": pa.float64(), "text": pa.string()}
+
+
+class Rows:
+    """The free parameters that fits report, with their true values. Many fits share one."""
+
+    def __init__(self, parameters: Sequence[Parameter], values: Mapping, standardized: Mapping) -> None:
+        self.parameters = parameters
+        self.free = np.flatnonzero([p.free for p in parameters])
+        self.kept = [p for p in parameters if p.free]
+        keys = [(p.name, p.group) for p in self.kept]
+        if len(set(keys)) < len(keys):
+            raise ValueError("The fit reports a parameter twice.")
+        self.truths = [[truths.get(key, np.nan) for key in keys] for truths in (values, standardized)]
+
+
+class Record(NamedTuple):
+    """A finished fit. `columns` has a value for each of `rows.parameters`, and a failed fit has no `rows`."""
+
+    cell: str
+    method: str
+    levels: Mapping[str, Any]
+    replication: int
+    status: str
+    message: str
+    seconds: float = np.nan
+    n_used: int = 0
+    admissible: bool = False
+    discrepancy: float = np.nan
+    diagnostics: Mapping[str, float] = frozendict()
+    rows: Rows | None = None
+    columns: Mapping[str, np.ndarray] = frozendict()
+
+
+def chunk_schema(factors: Mapping[str, str]) -> pa.Schema:
+    types = {name: _FACTOR_TYPES[kind] for name, kind in factors.items()}
+    return pa.schema(types | FIT_TYPES | {"position": pa.int32()} | ESTIMATE_TYPES)
+
+
+def encode(records: Sequence[Record], factors: Mapping[str, str]) -> bytes:
+    """The file's bytes. Its footer lists the fits, so that resuming reads no column."""
+    runs: dict[tuple[str, Rows | None], list[Record]] = {}
+    keys: dict[str, list[int]] = {}
+    for record in records:
+        runs.setdefault((record.cell, record.rows), []).append(record)
+        keys.setdefault(record.cell, []).append(record.replication)
+    schema = chunk_schema(factors)
+    return _file(pa.Table.from_batches([_batch(run, schema) for run in runs.values()], schema), keys)
+
+
+def with_keys(data: bytes, keys: Mapping[str, str]) -> bytes:
+    """A chunk whose cells have the keys that another folder gives them."""
+    fits: dict[str, list[int]] = {}
+    for cell, replications in (stored := stored_keys(data)).items():
+        fits.setdefault(keys.get(cell, cell), []).extend(replications.tolist())
+    if fits.keys() == stored.keys():
+        return data
+    table = pq.read_table(pa.BufferReader(data))
+    cells = pa.array([keys.get(cell, cell) for cell in stored]).take(pc.index_in(table["cell"], pa.array(list(stored))))
+    return _file(table.set_column(table.column_names.index("cell"), "cell", cells), fits)
+
+
+def _file(table: pa.Table, fits: Mapping[str, list[int]]) -> bytes:
+    table = table.replace_schema_metadata({"simstudy": json.dumps({"format": FORMAT, "fits": fits})})
+    sink = pa.BufferOutputStream()
+    repeating = [name for name in table.column_names if name not in VALUES]
+    pq.write_table(table, sink, compression="snappy", use_dictionary=repeating, write_statistics=False)
+    return sink.getvalue().to_pybytes()
+
+
+def stored_keys(data: bytes) -> dict[str, np.ndarray]:
+    """The replications of each cell that a chunk holds."""
+    footer = json.loads(pq.read_metadata(pa.BufferReader(data)).metadata[b"simstudy"])
+    return {cell: np.array(replications, dtype=np.int32) for cell, replications in footer["fits"].items()}
+
+
+def _batch(run: Sequence[Record], schema: pa.Schema) -> pa.RecordBatch:
+    """The rows of fits that have the same cell and parameters."""
+    rows = run[0].rows
+    height = len(rows.kept) if rows else 1
+    fit, position = (pa.array(index.ravel()) for index in np.indices((len(run), height), dtype=np.int32))
+    columns = {
+        name: pa.array(values, schema.field(name).type).take(fit) for name, values in _fit_columns(run, schema).items()
+    }
+    if rows:
+        name, kind, group, label, _, penalized = zip(*rows.kept, strict=True)
+        fixed = {
+            "parameter": name,
+            "group": group,
+            "kind": kind,
+            "label": label,
+            "penalized": np.array(penalized, bool),
+        }
+        fixed |= dict(zip(TRUTHS, rows.truths, strict=True))
+        for key, values in fixed.items():
+            columns[key] = pa.array(values, ESTIMATE_TYPES[key], from_pandas=True).take(position)
+        blank = np.full(len(rows.parameters), np.nan)
+        for key in {key for record in run for key in record.columns}:
+            stacked = np.array([record.columns.get(key, blank) for record in run], dtype=float)
+            columns[key] = pa.array(stacked[:, rows.free].ravel(), from_pandas=True)
+    columns["position"] = position
+    return pa.record_batch(
+        [columns[f.name] if f.name in columns else pa.nulls(len(fit), f.type) for f in schema], schema
+    )
+
+
+def _fit_columns(run: Sequence[Record], schema: pa.Schema) -> dict[str, Any]:
+    fields = dict(zip(Record._fields, zip(*run, strict=True), strict=True))
+    found: dict[str, Any] = {name: values for name, values in fields.items() if name in FIT_TYPES}
+    for name, level in run[0].levels.items():
+        found[name] = [level_label(level) if schema.field(name).type == pa.string() else level] * len(run)
+    reported = {name for diagnostics in fields["diagnostics"] for name in diagnostics}
+    for name in reported.intersection(DIAGNOSTICS):
+        found[name] = [diagnostics.get(name) for diagnostics in fields["diagnostics"]]
+    if others := sorted(reported.difference(DIAGNOSTICS)):
+        found["other_diagnostics"] = [json.dumps({k: d[k] for k in others if k in d}) for d in fields["diagnostics"]]
+    return found
