@@ -6,8 +6,8 @@ import pandas as pd
 from simstudy.analysis.errors import NotAvailable
 from simstudy.methods.base import Fit
 from simstudy.numerics.definiteness import correlation
-from simstudy.sem.discrepancy.normal.saturated import joint_moments, saturated
 from simstudy.sem.model.layout import conditional_moments
+lazy from simstudy.sem.discrepancy import discrepancy_of
 
 MAX_DRAWS = 200
 CHUNK = 500  # cases at a time, since each is computed under every draw
@@ -42,9 +42,9 @@ def predictions(fit: Fit) -> pd.DataFrame:
 def residual_correlations(fit: Fit) -> dict[str, pd.DataFrame]:
     """For each group, the sample's correlations minus the fitted ones. With missing cells, the sample's are by ML."""
     sample, moments = fit.sample, _present(fit.moments)
-    unrestricted = saturated(sample)
-    _, observed = joint_moments(sample, unrestricted.pi, unrestricted.sigma)
-    _, fitted = joint_moments(sample, *moments)
+    discrepancy = discrepancy_of(fit.model)
+    _, observed = sample.joint_moments(*discrepancy.saturated_fit(sample)[0])
+    _, fitted = sample.joint_moments(moments.pi, moments.sigma / discrepancy.inflation(sample)[:, None, None])
     names, gaps = list(fit.model.columns), correlation(observed) - correlation(fitted)
     return {group: pd.DataFrame(gap, names, names) for group, gap in zip(fit.model.groups, gaps, strict=True)}
 

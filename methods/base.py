@@ -11,16 +11,16 @@ import numpy as np
 lazy import pandas as pd
 
 from simstudy.errors import InputError
+from simstudy.methods.record import Statistic
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Moments, observed_moments
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.symmetry import Symmetry
 from simstudy.sem.syntax.selectors import Parameter
 lazy from simstudy.methods.display import summary_html, summary_text
-lazy from simstudy.sem.inference.indices import fit_measures
+lazy from simstudy.sem.inference.indices import FitIndex, Fitted, fit_indices, fit_measures
 
 Status = Literal["ok", "not_converged", "unidentified", "error"]
-HDI_LEVELS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 # When a parameter is negated, each of these columns comes from the one beside it.
 _MIRRORED = {"lower": "upper", "upper": "lower"} | {name: name for name in ("estimate", "standardized", "p_positive")}
 
@@ -38,6 +38,9 @@ class Method(ABC):
 
     def check(self, model: Model) -> None:  # noqa: B027
         """Raise InputError if the settings cannot work with this model. Runs before any fit."""
+
+    def formula_under(self, estimator: str) -> str:
+        return self.formula.replace("F_ML", f"F_{estimator.upper()}")
 
     def inactive_settings(self) -> dict[str, str]:
         """The settings that have no effect beside the others, each with what it needs."""
@@ -90,7 +93,7 @@ class Fit:
     message: str = ""
     admissible: bool = True
     theta: np.ndarray | None = None  # the estimate as a point of `model`, where the method has one
-    diagnostics: dict[str, float] = field(default_factory=dict)
+    diagnostics: dict[str, Statistic] = field(default_factory=dict)
     symmetry: Symmetry | None = None  # what `rearrange` has done to the factors, which the path follows
 
     @staticmethod
@@ -159,13 +162,19 @@ class Fit:
         return None if self.theta is None else observed_moments(self.model.layout, self.theta)
 
     @cached_property
-    def measures(self) -> Mapping[str, float]:
+    def measures(self) -> Mapping[str, Any]:
         """Fit measures under lavaan's names, at `moments`, together with the diagnostics."""
-        found: dict[str, float] = {"ntotal": self.sample.n, "dropped": self.sample.dropped}
+        found: dict[str, Statistic] = {"ntotal": self.sample.n, "dropped": self.sample.dropped}
         if "logl" in self.diagnostics and (moments := self.moments):
-            logl, npar = self.diagnostics["logl"], self.diagnostics["npar"]
-            found |= fit_measures(self.sample, moments, logl, npar, self.diagnostics.get("chisq.scaling.factor"))
+            logl, npar = float(self.diagnostics["logl"]), float(self.diagnostics["npar"])
+            scaling = float(self.diagnostics.get("chisq.scaling.factor", 0)) or None
+            found |= fit_measures(Fitted(self.sample, self.theta, moments, logl, npar, scaling))
         return found | self.diagnostics
+
+    @property
+    def indices(self) -> Mapping[str, FitIndex]:
+        """How each fit index among the `measures` is titled and formatted."""
+        return fit_indices() if "chisq" in self.measures else {}
 
     @property
     def path(self) -> pd.DataFrame | None:

@@ -1,7 +1,7 @@
 """A fit as text that reads like lavaan's summary, or as HTML, and several fits side by side."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -21,17 +21,9 @@ SECTIONS = {
     "Differences from the first group": ("difference",),
     "Defined parameters": ("defined",),
 }
-# Each measure's words and format, in the order of display.
-MEASURES = {
-    "lambda": ("Chosen λ", ".4g"),
-    "npar": ("Parameters", ".5g"),
-    "logl": ("Log-likelihood", ".3f"),
-    "chisq": ("Chi-square", ".3f"),
-    "df": ("Degrees of freedom", ".5g"),
-    "pvalue": ("P-value", ".3f"),
-    "chisq.scaled": ("Scaled chi-square", ".3f"),
-    "pvalue.scaled": ("P-value (scaled)", ".3f"),
-    **{name: (name.upper(), ".3f") for name in ("cfi", "tli", "rmsea", "srmr")},
+# The title and format of each measure that is shown before the fit indices, and of each that is shown after them.
+_LEADING = {"lambda": ("Chosen λ", ".4g"), "npar": ("Parameters", ".5g"), "logl": ("Log-likelihood", ".3f")}
+_TRAILING = {
     **{name: (name.upper(), ".1f") for name in ("aic", "bic", "dic", "waic", "looic")},
     "ppp": ("Posterior predictive p", ".3f"),
     "draws": ("Draws", ".0f"),
@@ -95,7 +87,7 @@ def number(value: float) -> str:
 
 
 def _summary(fit: Fit) -> tuple[list[str], list[Block], list[str]]:
-    formula = f": {fit.method.formula}" if fit.method.formula else ""
+    formula = f": {fit.method.formula_under(fit.model.analysis.estimator)}" if fit.method.formula else ""
     opening = [f"{fit.method.name}{formula}", f"Status: {_status(fit)}", *filter(None, [fit.message])]
     blocks = [Block(["", ""], [[words, text] for words, text in _facts(fit).items()])]
     if not (columns := _columns(fit)):
@@ -115,10 +107,17 @@ def _facts(fit: Fit) -> dict[str, str]:
     facts = {"Cases used": str(fit.sample.n), "Cases dropped": str(fit.sample.dropped)}
     if len(fit.model.groups) > 1:
         facts |= {f"Cases in {name}": str(n) for name, n in zip(fit.model.groups, fit.sample.counts, strict=True)}
-    values = {name: fit.measures.get(name, math.nan) for name in MEASURES}
+    shown = _shown_measures([fit])
+    values = {name: fit.measures.get(name, math.nan) for name in shown}
     if "p_positive" in fit.columns:  # it counts every shrunk parameter as free, and would reject good models
         values["pvalue"] = math.nan
-    return facts | {MEASURES[name][0]: format(v, MEASURES[name][1]) for name, v in values.items() if not math.isnan(v)}
+    return facts | {shown[name][0]: format(v, shown[name][1]) for name, v in values.items() if not math.isnan(v)}
+
+
+def _shown_measures(fits: Iterable[Fit]) -> dict[str, tuple[str, str]]:
+    """Each measure's title and format, in the order of display."""
+    indices = {name: (own.title, own.format) for fit in fits for name, own in fit.indices.items() if own.title}
+    return _LEADING | indices | _TRAILING
 
 
 def _columns(fit: Fit) -> dict[str, list[str]]:
@@ -172,7 +171,7 @@ def _comparison(fits: Mapping[str, Fit]) -> tuple[list[str], list[Block], list[s
     estimates = [dict(zip((p.key for p in f.parameters), f.columns["estimate"], strict=True)) for f in fits.values()]
     cells = {p: [number(float(values.get(key, math.nan))) for values in estimates] for key, p in parameters.items()}
     facts = [{"Status": _status(fit)} | _facts(fit) for fit in fits.values()]
-    measured = [words for words, _ in MEASURES.values()]
+    measured = [words for words, _ in _shown_measures(fits.values()).values()]
     names = [*dict.fromkeys(words for found in facts for words in found if words not in measured), *measured]
     rows = [[words, *(found.get(words, "") for found in facts)] for words in names]
     rows = [["", *fits], *_parameter_rows(cells), ["Fit"], *(row for row in rows if any(row[1:]))]
@@ -185,7 +184,7 @@ def _comparison(fits: Mapping[str, Fit]) -> tuple[list[str], list[Block], list[s
 def _legend(fits: Sequence[Fit]) -> list[str]:
     lines = {
         "* penalized or shrunk. A bare 0 is exactly zero.": any(p.penalized for f in fits for p in f.parameters),
-        "Measures of fit are taken at the fitted moments. The chi-square is a test only under ML.": any(
+        "Measures of fit are taken at the fitted moments. The chi-square is a test only if nothing is shrunk.": any(
             fit.method.name != "ml" and "chisq" in fit.measures for fit in fits
         ),
     }

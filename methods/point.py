@@ -4,8 +4,8 @@ import numpy as np
 
 from simstudy.errors import listing
 from simstudy.methods.base import Fit, Method
-from simstudy.sem.inference.indices import information_criteria
-from simstudy.sem.inference.information import expected_hessian, unidentified
+from simstudy.sem.inference.criteria import information_criteria
+from simstudy.sem.inference.identification import expected_hessian, unidentified
 from simstudy.sem.inference.standardized import inadmissibility, standardize
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
@@ -13,9 +13,9 @@ from simstudy.sem.model.starts import start_values
 NO_START = "No start values give a positive definite covariance matrix. Check the fixed variances, or give start()."
 
 
-def point_fit(method: Method, sample: Sample, theta: np.ndarray, deviance: float, npar: float) -> Fit:
+def point_fit(method: Method, sample: Sample, theta: np.ndarray, logl: float, npar: float) -> Fit:
     """The result for one point estimate, without standard errors."""
-    logl, flaw = float(sample.log_likelihood(deviance)), inadmissibility(sample.model, theta)
+    logl, flaw = float(logl), inadmissibility(sample.model, theta)
     return Fit(
         method=method,
         sample=sample,

@@ -8,11 +8,11 @@ from typing import Any, dataclass_transform
 
 lazy import yaml
 
+from simstudy.discovery import module_names
 from simstudy.errors import InputError, suggest
 from simstudy.methods.base import Method
 from simstudy.schema import build, schema
 
-_FREQUENTIST = ("ml", "ridge", "lasso", "elastic_net", "adaptive_lasso", "scad", "mcp")
 _BAYESIAN = (
     "bayes",
     "bayes_ridge",
@@ -24,7 +24,8 @@ _BAYESIAN = (
     "spike_slab",
 )
 # Imported on first use, so that a lasso fit does not wait for NumPyro.
-_MODULES = dict.fromkeys(_FREQUENTIST, "penalized.penalties") | {"ml": "penalized.ml"}
+_MODULES = {"ml": "penalized.ml"}
+_MODULES |= {name: f"penalized.penalties.{name}" for name in module_names("simstudy.methods", "penalized/penalties")}
 _MODULES |= dict.fromkeys(_BAYESIAN, "bayesian.shrinkage")
 _METHODS: dict[str, type[Method]] = {}
 

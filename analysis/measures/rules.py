@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.analysis.measures.replications import Cell
 from simstudy.errors import InputError, listing, suggest
-from simstudy.methods.base import HDI_LEVELS
+from simstudy.methods.record import HDI_LEVELS
 
 OWN_RULE = "default"
 

@@ -7,11 +7,9 @@ import numpy as np
 from scipy import special
 lazy from arviz_stats.base import array_stats
 
-from simstudy.sem.discrepancy.normal.densities import case_log_likelihoods, deviance_at, deviances
-from simstudy.sem.discrepancy.normal.saturated import fit_saturated, saturated
-from simstudy.sem.model.layout import Moments, observed_moments
+from simstudy.sem.discrepancy import Likelihood, likelihood_of
+from simstudy.sem.model.layout import Moments
 from simstudy.sem.model.sample import Sample
-from simstudy.sem.model.sufficient_statistics import summarize
 
 _DRAWS = 2000  # at most this many, evenly spaced
 _REPLICATIONS = 500
@@ -25,13 +23,13 @@ def compute_criteria(
     DIC, WAIC and LOO are on the deviance scale, −2 log L.
     """
     found: dict[str, float] = {}
-    thinned = _thin(draws, _DRAWS)
+    likelihood, thinned = likelihood_of(sample.model, "A posterior"), _thin(draws, _DRAWS)
     if "dic" in wanted:
-        at_mean = -2 * sample.log_likelihood(deviance_at(mean, sample.statistics))
-        each = -2 * sample.log_likelihood(deviances(sample.model.layout, thinned, sample.statistics))
+        at_mean = -2 * likelihood.log_likelihood_at(sample, mean)
+        each = -2 * likelihood.log_likelihoods(sample, thinned, likelihood.values(thinned, likelihood.data(sample)))
         found |= {"dic": 2 * np.mean(each) - at_mean, "p_dic": np.mean(each) - at_mean}
     if "waic" in wanted or "loo" in wanted:
-        pointwise = case_log_likelihoods(sample, thinned)
+        pointwise = likelihood.case_log_likelihoods(sample, thinned)
         density = special.logsumexp(pointwise, axis=0, b=1 / len(thinned)).sum()
         if "waic" in wanted:
             penalty = pointwise.var(axis=0, ddof=1).sum()
@@ -40,7 +38,7 @@ def compute_criteria(
             left_out, pareto_k = _psis_loo(pointwise)
             found |= {"looic": -2 * left_out, "p_loo": density - left_out, "pareto_k": pareto_k}
     if "ppp" in wanted:
-        found["ppp"] = _predictive_p(sample, _thin(draws, _REPLICATIONS), np.random.default_rng(seed))
+        found["ppp"] = _predictive_p(likelihood, sample, _thin(draws, _REPLICATIONS), np.random.default_rng(seed))
     return {name: float(value) for name, value in found.items()}
 
 
@@ -55,19 +53,9 @@ def _psis_loo(pointwise: np.ndarray) -> tuple[float, float]:
     return special.logsumexp(weights + pointwise.T, axis=1).sum(), pareto_k.max()
 
 
-def _predictive_p(sample: Sample, draws: np.ndarray, rng: np.random.Generator) -> float:
+def _predictive_p(likelihood: Likelihood, sample: Sample, draws: np.ndarray, rng: np.random.Generator) -> float:
     """How often replicated data, with the same predictors and missing cells, have a larger χ² than the real data."""
     sample.require_cases("The posterior predictive p-value")
-    model, layout, design = sample.model, sample.model.layout, sample.design()
-    observed = deviances(layout, draws, sample.statistics) - saturated(sample).deviance
-    replicated = []
-    for theta in draws:
-        groups = []
-        for rows, pi, sigma in zip(design, *observed_moments(layout, theta), strict=True):
-            x, y = np.split(rows, [layout.predictors], axis=1)
-            y = y * 0 + x @ pi.T + rng.standard_normal(y.shape) @ np.linalg.cholesky(sigma).T
-            groups.append(np.hstack([x, y if model.meanstructure else y - y.mean(axis=0)]))
-        statistics = summarize(groups, layout.observed, list(sample.counts))
-        replicated.append(deviances(layout, theta[None], statistics)[0] - fit_saturated(statistics).deviance)
-    gaps = np.array(replicated) - observed
-    return np.mean(gaps[np.isfinite(gaps)] > 0) if np.isfinite(gaps).any() else np.nan
+    observed = likelihood.values(draws, likelihood.data(sample)) - likelihood.floor(sample)
+    excess = np.array([likelihood.replicated_misfit(sample, theta, rng) for theta in draws]) - observed
+    return np.mean(excess[np.isfinite(excess)] > 0) if np.isfinite(excess).any() else np.nan

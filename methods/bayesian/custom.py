@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from simstudy.errors import InputError
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.bayesian.sampler import latent_sites
 from simstudy.methods.bayesian.sampler.driver import Sampling, run_nuts
@@ -11,6 +12,7 @@ from simstudy.methods.bayesian.summaries import SampledFit, summarize
 from simstudy.methods.traced import Traceable
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jnp
+from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.syntax.selectors import Parameter
 
@@ -23,6 +25,10 @@ class NumPyroMethod(Sampling, Traceable, Method):
     def model(self, data: dict[str, Array]) -> dict[str, Array]:
         """NumPyro statements for the analysis model's columns. Returns the scalars to report, by name."""
         raise NotImplementedError
+
+    def check(self, model: Model) -> None:
+        if model.analysis.estimator != "ml":
+            raise InputError(f"{self.name} states its own likelihood, so it would ignore the estimator.")
 
     def fit(self, sample: Sample, seed: int) -> Fit:
         sample.require_cases(self.name)

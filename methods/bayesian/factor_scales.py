@@ -16,7 +16,7 @@ from simstudy.methods.bayesian.distributions import POWERS
 from simstudy.methods.bayesian.priors import Structure
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jnp
-from simstudy.sem.discrepancy.normal.densities import deviances
+from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
@@ -98,7 +98,7 @@ def mirrored_factors(sample: Sample, draws: np.ndarray, lean: np.ndarray) -> lis
     A chain cannot pass c = 0, at which the other loadings are infinite. The priors are the same on both sides unless
     one has a `lean`, so the ratio of the two masses is the mean likelihood ratio of a mirrored draw to the draw.
     """
-    model, found = sample.model, []
+    model, likelihood, found = sample.model, discrepancy_of(sample.model), []
     thinned = draws.reshape(-1, draws.shape[-1])[:: max(1, draws[..., 0].size // _MIRRORED_DRAWS)]
     for factor, loadings in _weakly_scaled(model).items():
         signs = _multiples(model, [factor], -1)
@@ -106,7 +106,7 @@ def mirrored_factors(sample: Sample, draws: np.ndarray, lean: np.ndarray) -> lis
         is_weak = (strongest.std() > np.abs(np.median(strongest)) / 4) if loadings else False
         has_marker = not any((flip.signs == signs).all() for flip in model.flips)
         if is_weak and has_marker and not lean[signs < 0].any() and abs(np.sign(strongest).mean()) == 1:
-            here, there = (deviances(model.layout, thinned * side, sample.statistics) for side in (1, signs))
+            here, there = (likelihood.values(thinned * side, likelihood.data(sample)) for side in (1, signs))
             if np.exp(np.minimum(sample.n / 2 * np.nan_to_num(here - there, nan=-np.inf), 0)).mean() > _MIRRORED_MASS:
                 found.append(model.latent[factor[1] - len(model.observed)])
     return list(dict.fromkeys(found))

@@ -21,7 +21,8 @@ from simstudy.methods.traced import Traceable
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jax
 from simstudy.schema import OneOrMany, Positive, schema
-from simstudy.sem.inference.information import unidentified
+from simstudy.sem.discrepancy import likelihood_of
+from simstudy.sem.inference.identification import unidentified
 from simstudy.sem.model import signs
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
@@ -59,6 +60,7 @@ class ShrinkagePrior(Settings, Traceable, Method):
         return tuple(np.flatnonzero(model.penalized).tolist())
 
     def check(self, model: Model) -> None:
+        likelihood_of(model, self.name)
         assign(model, self.priors, shrunk := self.shrunk(model))
         if self.sweep and not self.swept:
             raise InputError(f"{self.name} has no prior scale to sweep.")
@@ -110,10 +112,7 @@ class ShrinkagePrior(Settings, Traceable, Method):
         self, sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]
     ) -> tuple[Structure, Data, Pilot]:
         structure, values, start = prepare(sample, assignment, shrunk)
-        statistics, n = sample.statistics, float(sample.n)
-        if not sample.model.meanstructure:
-            # Integrating the means out, under a flat prior, costs each group one case.
-            statistics = statistics._replace(weight=statistics.weight - 1 / n)
+        statistics, n = structure.likelihood.posterior_data(sample), float(sample.n)
         units = start_values(sample).units[list(shrunk)]
         multiples = units if self.relative else np.ones(len(shrunk))
         least, greatest = self.pilot_bounds()

@@ -15,8 +15,7 @@ from simstudy.methods.bayesian.factor_scales import Carriers, FactorScales
 from simstudy.methods.bayesian.priors import Structure, Values, constrain
 from simstudy.numerics import Array
 from simstudy.numerics.backend import compiled, jax, jnp
-from simstudy.sem.discrepancy.normal.likelihood import deviance_and_gradient, hessian
-from simstudy.sem.model.sufficient_statistics import Statistics
+from simstudy.sem.discrepancy import Data
 
 _ROUNDS = 7
 _STEPS = 150
@@ -67,21 +66,21 @@ def run_pilot(
     structure: Structure,
     values: Values,
     carriers: Carriers,
-    statistics: Statistics,
+    statistics: Data,
     n: Array,
     start: Array,
     units: Array,
     bounds: Array,
 ) -> Pilot:
     """`units` are those of the shrunk coordinates, and `bounds` the least and the greatest d for each."""
-    layout, k = structure.layout, structure.unshrunk
+    likelihood, k = structure.likelihood, structure.unshrunk
     # With nearly as many shrunk parameters as cases, free variances d would fit the noise. They are drawn toward a
     # common value as that ratio grows, as under a Student t prior with this many degrees of freedom.
     pooling = 2 * len(structure.shrunk) / n
     signs = np.random.default_rng(0).choice([-1.0, 1.0], len(structure.shrunk))
 
     def at_parameters(theta: Array) -> tuple[Array, Array]:
-        return deviance_and_gradient(layout, theta, statistics)
+        return likelihood.value_and_gradient(theta, statistics)
 
     def measure(point: Array, spread: Array) -> _Mode:
         def transform(at: Array) -> tuple[Array, Array]:
@@ -95,7 +94,7 @@ def run_pilot(
         offset = jnp.zeros_like(theta).at[np.array(structure.shrunk, int)].set(spread)
         pair = theta + jnp.stack([offset, -offset])
         deviance, slope = (both.mean(axis=0) for both in jax.lax.map(at_parameters, pair))
-        expected = hessian(layout, theta, statistics, 0.0)
+        expected = likelihood.curvature(theta, statistics, 0.0)
         (gradient, _), push = jax.linearize(linearized, point)
         rest, jacobian = jax.vmap(push, out_axes=1)(jnp.eye(len(point)))
         # The prior and the transformation add curvature of their own, of which the positive diagonal is kept.

@@ -16,7 +16,6 @@ from simstudy.methods.bayesian.summaries import SampledFit, point_estimates, sum
 from simstudy.methods.bayesian.target import Data
 from simstudy.methods.point import point_fit
 from simstudy.numerics.backend import jax
-from simstudy.sem.discrepancy.normal.densities import deviance_at
 from simstudy.sem.inference.standardized import solutions
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Moments
@@ -40,7 +39,8 @@ class PosteriorFit(SampledFit):
         # A shrunk parameter counts by the share of its precision that the data supply, as under frequentist ridge.
         variances = columns["se"][owners[list(structure.shrunk)]] ** 2
         npar = structure.unshrunk + np.minimum(variances * data.coordinates.precision, 1).sum()
-        point = point_fit(method, sample, columns["estimate"][owners], deviance_at(moments, sample.statistics), npar)
+        theta = columns["estimate"][owners]
+        point = point_fit(method, sample, theta, structure.likelihood.log_likelihood_at(sample, moments), npar)
         point.columns |= columns
         return cls(**vars(point), run=run, structure=structure, data=data, mean_moments=moments)
 

@@ -17,6 +17,7 @@ from simstudy.methods.bayesian.distributions import FAMILIES, POWERS, Prior, par
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jax, jnp
 from simstudy.numerics.linalg import take
+from simstudy.sem.discrepancy import Likelihood, likelihood_of
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Layout
 from simstudy.sem.model.sample import Sample
@@ -43,12 +44,16 @@ class Run(NamedTuple):
 class Structure(NamedTuple):
     """The part of the priors that compiled code depends on. u holds each run in turn, and then the correlations."""
 
-    layout: Layout
+    likelihood: Likelihood
     complete: bool
     runs: tuple[Run, ...]
     correlations: tuple[int, ...]
     shrunk: tuple[int, ...]
     lifted: tuple[int, ...]  # the variances that make room for their covariances
+
+    @property
+    def layout(self) -> Layout:
+        return self.likelihood.layout
 
     @property
     def unshrunk(self) -> int:
@@ -158,7 +163,12 @@ def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> 
         scales.append(scale)
         starts.append(np.log(start / scale) if run.support == "positive" else start / scale)
     structure = Structure(
-        model.layout, sample.complete, tuple(runs), tuple(assignment.correlations), shrunk, assignment.lifted
+        likelihood_of(model, "A prior"),
+        sample.complete,
+        tuple(runs),
+        tuple(assignment.correlations),
+        shrunk,
+        assignment.lifted,
     )
     values = Values(tuple(arguments), tuple(scales), np.array(list(assignment.correlations.values())))
     return structure, values, np.concatenate([*starts, np.zeros(len(values.shapes)), theta[list(shrunk)]])

@@ -9,9 +9,10 @@ lazy import pandas as pd
 lazy import xarray as xr
 lazy from scipy.ndimage import gaussian_filter1d
 
-from simstudy.methods.base import HDI_LEVELS, Fit
+from simstudy.methods.base import Fit
 from simstudy.methods.bayesian.sampler.diagnostics import Diagnostics, quantiles
 from simstudy.methods.bayesian.sampler.driver import MAX_DIVERGENT, MAX_RHAT, MIN_ESS, Run, Sampling
+from simstudy.methods.record import HDI_LEVELS
 from simstudy.sem.model.symmetry import Symmetry
 
 

@@ -16,12 +16,10 @@ from simstudy.methods.bayesian.priors import Structure, Values, constrain
 from simstudy.methods.bayesian.sampler import latent_sites
 from simstudy.numerics import Array
 from simstudy.numerics.backend import compiled, jax, jnp
-from simstudy.sem.discrepancy.normal.woodbury import fast_deviance
-from simstudy.sem.model.sufficient_statistics import Statistics
 
 
 class Data(NamedTuple):
-    statistics: Statistics
+    statistics: Any  # the likelihood's data
     n: Array
     values: Values
     coordinates: Coordinates
@@ -39,7 +37,7 @@ class Posterior(NamedTuple):
 
     def potential(self, position: Array, data: Data) -> Array:
         theta, density, _ = self._unfold(position, data)
-        deviance = fast_deviance(self.structure.layout, self.structure.complete, theta, data.statistics)
+        deviance = self.structure.likelihood.differentiable_value(theta, data.statistics, self.structure.complete)
         return data.n / 2 * deviance - density
 
     def draw(self, position: Array, data: Data) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""Maximum likelihood, with standard errors."""
+"""The unpenalized fit, with standard errors. Under the default estimator it is maximum likelihood."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,18 +7,15 @@ import numpy as np
 from scipy import special
 
 from simstudy.methods.base import Fit, Method
-from simstudy.methods.penalized.formulas import LASSO
+from simstudy.methods.penalized.penalties import AnyBuiltin
 from simstudy.methods.penalized.solver import Points, Problem, solve
 from simstudy.methods.point import NO_START, mark_unidentified, point_fit, scattered_start, structurally_unidentified
 from simstudy.methods.registry import register
 from simstudy.schema import OpenShare
-from simstudy.sem.inference.information import (
-    StandardErrors,
-    expected_hessian,
-    sampling_covariance,
-    standard_errors,
-    unidentified,
-)
+from simstudy.sem.discrepancy import discrepancy_of
+from simstudy.sem.inference.identification import expected_hessian, unidentified
+from simstudy.sem.inference.standard_errors import StandardErrors, sampling_covariance, standard_errors
+from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
 from simstudy.sem.model.symmetry import Symmetry
@@ -60,6 +57,9 @@ class MaximumLikelihood(Method):
     def rule(self) -> str:
         return "wald"
 
+    def check(self, model: Model) -> None:
+        discrepancy_of(model)
+
     def fit(self, sample: Sample, seed: int) -> Fit:
         return self.fit_subset(sample, np.ones(len(sample.model.coordinates), dtype=bool))
 
@@ -80,7 +80,8 @@ class MaximumLikelihood(Method):
         theta = model.align(point.theta)
         hessian = expected_hessian(sample, theta)
         involved = unidentified(sample, hessian, free)
-        fit = point_fit(self, sample, theta, point.deviance, free.sum())
+        (logl,) = discrepancy_of(model).log_likelihoods(sample, theta[None], point.misfit[None])
+        fit = point_fit(self, sample, theta, logl, free.sum())
         # A run that drifts off to infinity ends at a singular Hessian too, but that is no fault of the model.
         if involved.any() and (point.converged or structurally_unidentified(sample, free).any()):
             mark_unidentified(fit, involved, free.sum())
@@ -103,10 +104,11 @@ def maximize(sample: Sample, free: np.ndarray, start: np.ndarray | None = None) 
     key = ("maximum", free.tobytes())
     if start is None and key in sample.memo:
         return sample.memo[key]
-    problem = Problem(sample.statistics, starts.units, np.where(free, 0.0, np.inf), starts.units, LASSO)
+    discrepancy, weights = discrepancy_of(sample.model), np.where(free, 0.0, np.inf)
+    problem = Problem(discrepancy.data(sample), starts.units, weights, starts.units, 1.0, AnyBuiltin.idle())
 
     def run(theta: np.ndarray) -> Points:
-        return Points(*(array[0] for array in solve(sample.model.layout, problem, theta, np.zeros(1))))
+        return Points(*(array[0] for array in solve(discrepancy, problem, theta, np.zeros(1))))
 
     point = run(starts.theta if start is None else start)
     for attempt in range(0 if point.converged else _RESTARTS):

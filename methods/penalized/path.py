@@ -9,7 +9,9 @@ from simstudy.errors import InputError
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.solver import Points, Problem, local_shape, solve
 from simstudy.methods.point import scattered_start
-from simstudy.sem.inference.information import expected_hessian, unidentified, without_effect
+from simstudy.sem.discrepancy import discrepancy_of
+from simstudy.sem.inference.criteria import information_criteria
+from simstudy.sem.inference.identification import expected_hessian, unidentified, without_effect
 from simstudy.sem.inference.standardized import inadmissibility
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
@@ -25,7 +27,11 @@ class Path:
     sample: Sample
     lambdas: np.ndarray
     points: Points
-    weights: np.ndarray
+    problem: Problem
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.problem.weights
 
     @cached_property
     def nonzero(self) -> np.ndarray:
@@ -83,6 +89,20 @@ class Path:
         return self._inspection[2]
 
     @cached_property
+    def logl(self) -> np.ndarray:
+        return discrepancy_of(self.sample.model).log_likelihoods(self.sample, self.points.theta, self.points.misfit)
+
+    @cached_property
+    def criteria(self) -> dict[str, np.ndarray]:
+        return information_criteria(self.logl, self.npar, self.sample.n)
+
+    @property
+    def objective(self) -> np.ndarray:
+        """F + Σ P. Where the saturated model has no minimum, F keeps a constant: log|S| + p under ML."""
+        floor = np.nan_to_num(discrepancy_of(self.sample.model).floor(self.sample))
+        return (self.points.objective - floor) / self.problem.penalty_scale
+
+    @cached_property
     def status(self) -> np.ndarray:
         return np.select([self.involved.any(axis=1), ~self.points.converged], ["unidentified", "not_converged"], "ok")
 
@@ -100,7 +120,7 @@ def solve_path(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Path:
         rising = np.union1d(lambdas, lambda_grid(sample, problem, _STEPPING_STONES))
         points = _with_factors_revived(sample, problem, rising[::-1])
         points = Points(*(array[::-1][np.searchsorted(rising, lambdas)] for array in points))
-    return Path(sample, lambdas, points._replace(theta=model.align(points.theta)), problem.weights)
+    return Path(sample, lambdas, points._replace(theta=model.align(points.theta)), problem)
 
 
 def _with_factors_revived(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:
@@ -122,7 +142,7 @@ def _with_factors_revived(sample: Sample, problem: Problem, lambdas: np.ndarray)
             if standing.any():
                 first = int(standing.argmax())
                 theta = upward.theta[first]
-                below = solve(model.layout, problem, theta, lambdas[first:])
+                below = solve(discrepancy_of(model), problem, theta, lambdas[first:])
                 _keep_better(model, Points(*(array[first:] for array in points)), below)
             sizes = removable @ (theta / starts.units) ** 2
             theta = np.where(removable[np.argmin(np.where(sizes > 0, sizes, np.inf))], 0.0, theta)
@@ -135,11 +155,11 @@ def _downward(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:
     """From the model without penalized parameters. With more of them than cases, the path ends where minima do."""
     null = maximize(sample, problem.weights == 0)
     start = null.theta if null.converged else start_values(sample).theta
-    return solve(sample.model.layout, problem, start, lambdas, sample.is_singular)
+    return solve(discrepancy_of(sample.model), problem, start, lambdas, sample.is_singular)
 
 
 def _upward(sample: Sample, problem: Problem, start: np.ndarray, lambdas: np.ndarray) -> Points:
-    return Points(*(array[::-1] for array in solve(sample.model.layout, problem, start, lambdas[::-1])))
+    return Points(*(array[::-1] for array in solve(discrepancy_of(sample.model), problem, start, lambdas[::-1])))
 
 
 def _keep_better(model: Model, points: Points, others: Points) -> None:
@@ -167,6 +187,7 @@ def lambda_grid(sample: Sample, problem: Problem, count: int) -> np.ndarray:
     hessian = expected_hessian(sample, theta)
     information = (np.maximum(np.diag(hessian), 1e-2 / starts.units**2) * units**2)[penalized]
     _, slope, curvature = map(float, local_shape(problem.penalty, np.array(0.0), np.array(1.0)))
+    slope, curvature = slope * problem.penalty_scale, curvature * problem.penalty_scale
     if not (0 < slope < np.inf or (slope == 0 and 0 < curvature < np.inf)):
         raise InputError("A penalty must rise from zero, with a finite slope or curvature there.")
     if slope == 0:

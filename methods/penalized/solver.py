@@ -1,4 +1,4 @@
-"""The path solver: proximal Newton on D(θ) + Σ P(|θ_j| / u_j), with a line search and warm starts.
+"""The path solver: proximal Newton on F(θ) + Σ P(|θ_j| / u_j), with a line search and warm starts.
 
 Far from the optimum a step uses the expected Hessian (Fisher scoring), which always descends. Near it a step uses the
 observed one, which converges in two or three steps even when the model is misspecified.
@@ -11,9 +11,7 @@ import numpy as np
 from simstudy.methods.penalized.quadratic import proximal_step
 from simstudy.numerics import Array
 from simstudy.numerics.backend import compiled, jax, jnp
-from simstudy.sem.discrepancy.normal.likelihood import deviance_and_gradient, hessian
-from simstudy.sem.model.layout import Layout
-from simstudy.sem.model.sufficient_statistics import Statistics
+from simstudy.sem.discrepancy import Data, Discrepancy
 
 TOLERANCE = 1e-6
 """The largest violation of the optimality conditions, each divided by √H_jj so that it has no unit."""
@@ -23,10 +21,11 @@ _LANES = 64  # the values of λ in one compiled call
 
 
 class Problem(NamedTuple):
-    statistics: Statistics
-    units: Array
+    data: Data
+    units: Array  # each coordinate's own unit
     weights: Array  # each coordinate's multiple of λ: 0 if unpenalized, and infinite to hold it at zero
     penalty_units: Array  # u, in which the penalty measures each coordinate
+    penalty_scale: Array  # multiplies the penalty, to put it on the scale of the discrepancy's value
     penalty: Any  # a pytree with a method value(size, strength)
 
 
@@ -34,10 +33,10 @@ class Points(NamedTuple):
     """Solutions, with λ on the first axis."""
 
     theta: Array
-    deviance: Array
+    misfit: Array  # the discrepancy's value
     objective: Array
     converged: Array
-    gradient: Array  # of the deviance
+    gradient: Array  # of the discrepancy
     slope: Array  # the penalty's derivative in |θ|, from the right at zero
     curvature: Array  # its second derivative
 
@@ -51,25 +50,27 @@ class _Iterate(NamedTuple):
     steps: Array
 
 
-def solve(layout: Layout, problem: Problem, start: np.ndarray, lambdas: np.ndarray, give_up: bool = False) -> Points:
+def solve(
+    discrepancy: Discrepancy, problem: Problem, start: np.ndarray, lambdas: np.ndarray, give_up: bool = False
+) -> Points:
     """Solve at each λ in turn, from the last solution. With `give_up`, stop at the first that does not converge."""
     pieces = []
     for first in range(0, len(lambdas), _LANES):
         block, padded = lambdas[first : first + _LANES], np.zeros(_LANES)
         padded[: len(block)] = block
-        start, points = _solve(layout, problem, start, padded, len(block), give_up)
+        start, points = _solve(discrepancy, problem, start, padded, len(block), give_up)
         pieces.append([np.asarray(array)[: len(block)] for array in points])
     return Points(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 @compiled(static=1)
 def _solve(
-    layout: Layout, problem: Problem, start: Array, lambdas: Array, count: Array, give_up: Array
+    discrepancy: Discrepancy, problem: Problem, start: Array, lambdas: Array, count: Array, give_up: Array
 ) -> tuple[Array, Points]:
 
     def next_lambda(state: tuple[Array, Array, Points]) -> tuple[Array, Array, Points]:
         index, theta, points = state
-        point = _minimize(layout, problem, theta, lambdas[index])
+        point = _minimize(discrepancy, problem, theta, lambdas[index])
         points = jax.tree.map(lambda rows, row: rows.at[index].set(row), points, point)
         following = jnp.where(give_up & ~point.converged, count, index + 1)
         return following, jnp.where(point.converged, point.theta, theta), points
@@ -98,7 +99,7 @@ def _unsolved(theta: Array) -> Points:
     )
 
 
-def _minimize(layout: Layout, problem: Problem, start: Array, strength: Array) -> Points:
+def _minimize(discrepancy: Discrepancy, problem: Problem, start: Array, strength: Array) -> Points:
     free = jnp.isfinite(problem.weights)
     penalized = free & (problem.weights > 0) & (strength > 0)
     strengths = jnp.where(penalized, strength * problem.weights, 1.0)
@@ -108,15 +109,16 @@ def _minimize(layout: Layout, problem: Problem, start: Array, strength: Array) -
     def measure(theta: Array) -> Points:
         shape = local_shape(problem.penalty, jnp.abs(theta) / problem.penalty_units, strengths)
         value, slope, curvature = (
-            jnp.where(penalized, part / problem.penalty_units**order, 0.0) for order, part in enumerate(shape)
+            jnp.where(penalized, part * problem.penalty_scale / problem.penalty_units**order, 0.0)
+            for order, part in enumerate(shape)
         )
-        deviance, gradient = deviance_and_gradient(layout, theta, problem.statistics)
-        return Points(theta, deviance, deviance + value.sum(), jnp.array(False), gradient, slope, curvature)
+        misfit, gradient = discrepancy.value_and_gradient(theta, problem.data)
+        return Points(theta, misfit, misfit + value.sum(), jnp.array(False), gradient, slope, curvature)
 
     def direction(state: _Iterate, newton: Array) -> tuple[Array, Array, Array]:
         """The proposal, the fall that it predicts, and the coordinates' scales."""
         point, size = state.point, jnp.abs(state.point.theta)
-        curved = hessian(layout, point.theta, problem.statistics, newton.astype(float))
+        curved = discrepancy.curvature(point.theta, problem.data, newton.astype(float))
         # Locally P is a multiple of |θ| plus a quadratic. Fisher steps drop negative curvature, which majorizes it.
         quadratic = jnp.where(newton & (size > 0), point.curvature, jnp.maximum(point.curvature, 0.0))
         kink = point.slope - quadratic * size

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pydantic
@@ -47,15 +47,33 @@ class Target(Protocol):
     def draw(self, position: Array, data: Any) -> dict[str, Array]: ...
 
 
+@runtime_checkable
+class AugmentedTarget(Target, Protocol):
+    """A posterior that is simple once unobserved data, such as censored values, have been filled in.
+
+    Each chain keeps its own augmented data, and draws them again before each transition.
+    """
+
+    def first_augmented(self, data: Any) -> Any:
+        """Any possible augmented data, as a pytree of arrays."""
+
+    def redraw(self, position: Array, data: Any, augmented: Any, key: Array) -> Any:
+        """New augmented data, by a step that leaves their distribution given the position and `data` as it is."""
+
+    def completed(self, data: Any, augmented: Any) -> Any:
+        """What `potential` and `draw` get in place of `data`."""
+
+
 class Chain(NamedTuple):
     point: ParamInfo  # its potential energy is infinite until a point with a positive density is found
     step_size: Array
     inverse_mass: Array
+    augmented: Any = None
 
 
 class _Progress(NamedTuple):
     index: Array
-    state: Any  # NumPyro's
+    state: Any  # NumPyro's, and the augmented data
     loops: Any  # of a transition that is under way
     block: dict[str, Array]
     steps: Array
@@ -112,7 +130,9 @@ def run_nuts(
     starts = ParamInfo(rng.uniform(-4, 4, shape), np.full(settings.chains, np.inf), np.zeros(shape))
     if elsewhere is not None:
         starts.z[::2] = starts.z[::2] / 8 + 2 * elsewhere
-    chains = Chain(starts, np.full(settings.chains, 0.3), np.ones(shape))
+    augmented = target.first_augmented(data) if isinstance(target, AugmentedTarget) else None
+    augmented = jax.tree.map(lambda array: np.stack([array] * settings.chains), augmented)
+    chains = Chain(starts, np.full(settings.chains, 0.3), np.ones(shape), augmented)
     chains = _pooled(run(chains, True, settings.warmup)[0])
     blocks, kept, wanted, slowdowns = [], 0, settings.draws, 0
     while True:
@@ -147,8 +167,8 @@ def _origin(target: Target, data: Any) -> Array:
 
 def _pooled(chains: Chain) -> Chain:
     """A short warm-up tunes each chain noisily, so all go on with their median."""
-    step_size, inverse_mass = (np.broadcast_to(np.median(a, axis=0), a.shape) for a in chains[1:])
-    return Chain(chains.point, step_size, inverse_mass)
+    step_size, inverse_mass = (np.broadcast_to(np.median(a, axis=0), a.shape) for a in chains[1:3])
+    return chains._replace(step_size=step_size, inverse_mass=inverse_mass)
 
 
 @compiled(static=3, one_loop=True)
@@ -164,11 +184,28 @@ def _advance(
     count: Array,
 ) -> tuple[Chain, dict[str, Array], Array]:
     """`count` transitions of each chain, their draws and their leapfrog steps. Warm-up uses the same program."""
-    potential = jax.jit(lambda position: target.potential(position, data))
+    is_augmented = isinstance(target, AugmentedTarget)
+    model: Any = target
+
+    def completed(augmented: Any) -> Any:
+        return model.completed(data, augmented) if is_augmented else data
+
+    # Each is jitted so that it is traced once, and so that `stepwise` takes no loop of its own for one of NUTS's.
+    potential = jax.jit(lambda augmented, position: target.potential(position, completed(augmented)))
+
+    @jax.jit
+    def redrawn(state: Any, augmented: Any) -> tuple[Any, Any]:
+        """New augmented data change the energy at the chain's position. A start outside the support keeps its own."""
+        key, rest = jax.random.split(state.rng_key)
+        is_inside = jnp.isfinite(state.potential_energy)
+        augmented = choose(is_inside, model.redraw(state.z, data, augmented, key), augmented)
+        energy, gradient = jax.value_and_grad(partial(potential, augmented))(state.z)
+        energy, gradient = choose(is_inside, (energy, gradient), (state.potential_energy, state.z_grad))
+        return state._replace(potential_energy=energy, z_grad=gradient, rng_key=rest), augmented
 
     def one_chain(arguments: tuple[Chain, Array]) -> tuple[Chain, dict[str, Array], Array]:
         chain, seed = arguments
-        start, transition = hmc(potential, algo="NUTS")
+        start, transition = hmc(potential_fn_gen=lambda augmented: partial(potential, augmented), algo="NUTS")
         state = start(
             chain.point,
             warmup,
@@ -176,14 +213,19 @@ def _advance(
             inverse_mass_matrix=chain.inverse_mass,
             target_accept_prob=accept,
             trajectory_length=None,
+            model_args=(chain.augmented,),
             rng_key=jax.random.key(seed),
         )
 
-        def record(state: Any) -> dict[str, Array]:
-            return target.draw(state.z, data) | {"diverging": state.diverging}
+        def record(both: tuple[Any, Any]) -> dict[str, Array]:
+            return target.draw(both[0].z, completed(both[1])) | {"diverging": both[0].diverging}
 
-        state = state._replace(i=jnp.where(warm, 0, warmup))
-        advance, loops = stepwise(lambda state: transition(_toward_support(state)), state, depth=2 if axes else 0)
+        def iterate(both: tuple[Any, Any]) -> tuple[Any, Any]:
+            state, augmented = redrawn(*both) if is_augmented else both
+            return transition(_toward_support(state), model_args=(augmented,)), augmented
+
+        state = (state._replace(i=jnp.where(warm, 0, warmup)), chain.augmented)
+        advance, loops = stepwise(iterate, state, depth=2 if axes else 0)
 
         def unfinished(carry: _Progress) -> Array:
             """One answer for all lanes, since a loop that ends lane by lane would copy the block in every round."""
@@ -196,12 +238,14 @@ def _advance(
             # The spare last row takes what is not kept.
             store = partial(jax.lax.dynamic_update_index_in_dim, index=jnp.minimum(carry.index, _BLOCK), axis=0)
             block = jax.tree.map(store, carry.block, record(state))
-            return _Progress(carry.index + moved, state, loops, block, carry.steps + moved * state.num_steps)
+            return _Progress(carry.index + moved, state, loops, block, carry.steps + moved * state[0].num_steps)
 
         empty = jax.tree.map(lambda row: jnp.zeros((_BLOCK + 1, *row.shape), row.dtype), jax.eval_shape(record, state))
-        _, state, _, block, steps = jax.lax.while_loop(unfinished, step, _Progress(0, state, loops, empty, 0))
+        final = jax.lax.while_loop(unfinished, step, _Progress(0, state, loops, empty, 0))
+        state, augmented = final.state
         point = ParamInfo(state.z, state.potential_energy, state.z_grad)
-        return Chain(point, state.adapt_state.step_size, state.adapt_state.inverse_mass_matrix), block, steps
+        tuned = state.adapt_state
+        return Chain(point, tuned.step_size, tuned.inverse_mass_matrix, augmented), final.block, final.steps
 
     return jax.vmap(one_chain, axis_name="chain")((chains, seeds)) if axes else jax.lax.map(one_chain, (chains, seeds))
 

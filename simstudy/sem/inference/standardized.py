@@ -4,6 +4,7 @@ import numpy as np
 
 from simstudy.errors import listing
 from simstudy.numerics.definiteness import degenerate
+from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Moments, total_effects
 from simstudy.sem.model.sample import Sample
@@ -19,7 +20,8 @@ def solutions(sample: Sample, theta: np.ndarray) -> tuple[np.ndarray, Moments]:
     model, layout, k = sample.model, sample.model.layout, len(sample.model.predictors)
     a, b, s = layout.matrices(layout.entries(theta))
     effects = total_effects(a, layout.depth)
-    pi, sigma, given = effects @ b, effects @ s @ effects.mT, sample.covariances[:, :k, :k]
+    pi, sigma = effects @ b, effects @ s @ effects.mT
+    given = sample.covariances[:, :k, :k] * discrepancy_of(model).inflation(sample)[:, None, None]
     slopes, linear = pi[..., layout.predictors - k :], model.linear_values(theta)
     variances = np.linalg.diagonal(sigma) + np.vecdot(slopes @ given, slopes)
     of_predictors = np.broadcast_to(np.linalg.diagonal(given), (*variances.shape[:-1], k))

@@ -21,8 +21,8 @@ from simstudy.sem.syntax.table import Roles, build_table
 class Model:
     """`parameters` are the rows of a table of estimates. θ holds the distinct free ones."""
 
-    def __init__(self, analysis: Analysis, groups: tuple[str, ...]) -> None:
-        self.analysis, self.groups = analysis, groups
+    def __init__(self, analysis: Analysis, groups: tuple[str, ...], has_missing_values: bool) -> None:
+        self.analysis, self.groups, self.has_missing_values = analysis, groups, has_missing_values
         self.syntax = parse(analysis.model)
         self.roles = roles = Roles(self.syntax)
         self.meanstructure = bool(analysis.meanstructure)
@@ -182,21 +182,24 @@ def compile_model(
     analysis: Analysis, groups: tuple[str, ...] = ("",), incomplete: frozenset[str] = frozenset()
 ) -> Model:
     """Settle the options that depend on the data, and compile. `incomplete` names the variables with missing cells."""
-    return _compile(_settled(analysis, len(groups), incomplete), groups)
+    settled, has_missing_values = _settled(analysis, len(groups), incomplete)
+    return _compile(settled, groups, has_missing_values)
 
 
 @lru_cache(maxsize=256)
-def _settled(analysis: Analysis, groups: int, incomplete: frozenset[str]) -> Analysis:
+def _settled(analysis: Analysis, groups: int, incomplete: frozenset[str]) -> tuple[Analysis, bool]:
+    """The options with none left open, and whether a variable that the model explains has missing values."""
     syntax = parse(analysis.model)
     roles = Roles(syntax)
     gaps = set() if analysis.missing == "listwise" else incomplete & set(roles.observed)
     fixed_x = not gaps & set(roles.exogenous) if analysis.fixed_x is None else analysis.fixed_x
-    needs_means = bool(gaps - set(roles.exogenous if fixed_x else ())) or any(t.entry.op == "~1" for t in syntax.terms)
+    has_missing_values = bool(gaps - set(roles.exogenous if fixed_x else ()))
+    needs_means = has_missing_values or any(t.entry.op == "~1" for t in syntax.terms)
     needs_means |= bool({"intercepts", "means"} & set(analysis.group_equal))
     if needs_means and analysis.meanstructure is False:
         raise InputError("Intercepts and missing data need a mean structure. Leave out meanstructure=false.")
     meanstructure = needs_means or groups > 1 if analysis.meanstructure is None else analysis.meanstructure
-    return dataclasses.replace(analysis, fixed_x=fixed_x, meanstructure=meanstructure)
+    return dataclasses.replace(analysis, fixed_x=fixed_x, meanstructure=meanstructure), has_missing_values
 
 
 _compile = lru_cache(maxsize=64)(Model)

@@ -108,10 +108,18 @@ class Sample:
         """Whether some group has too few cases for its covariance matrix to have full rank."""
         return bool((self.counts <= len(self.model.columns)).any())
 
-    def log_likelihood(self, deviance: Any) -> Any:
-        """log L from the mean deviance, log|Σ| + tr(Σ⁻¹W), that the likelihood code works with."""
-        cells = float((self.statistics.weight * self.statistics.seen.sum(axis=-1)).sum())
-        return -0.5 * self.n * (deviance + cells * np.log(2 * np.pi))
+    def joint_moments(self, pi: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each group's means and covariance matrix of [x, v], given v | x ~ N(Πx, Σ) and the sample's own x.
+
+        Without a mean structure the means are zero.
+        """
+        k, constant = len(self.model.predictors), int(self.model.meanstructure)
+        slopes = np.concatenate([np.broadcast_to(np.eye(k), (len(pi), k, k)), pi[..., constant:]], axis=1)
+        covariance = slopes @ self.covariances[:, :k, :k] @ slopes.mT
+        covariance[:, k:, k:] += sigma
+        means = constant * (slopes @ self.means[:, :k, None])[..., 0]
+        means[:, k:] += pi[..., :constant].sum(axis=-1)
+        return means, covariance
 
     def check(self) -> None:
         """Refuse data on which no method could give a meaningful answer."""

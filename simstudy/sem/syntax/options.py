@@ -2,6 +2,8 @@
 
 from typing import Annotated, Literal
 
+import pydantic
+
 from simstudy.schema import Names, OneOrMany, schema
 
 GROUP_COLUMN = "group"  # where a simulated sample, or a mapping of covariance matrices, has its groups
@@ -31,3 +33,4 @@ class Analysis:
     group_equal: Annotated[tuple[GroupEqual, ...], OneOrMany] = ()
     group_partial: Names = ()
     missing: Literal["ml", "fiml", "listwise"] = "ml"
+    estimator: Annotated[str, pydantic.StringConstraints(to_lower=True)] = "ml"

@@ -197,7 +197,14 @@ def _build_target(analysis: Analysis, population: Population) -> Target:
             f"{suggest(absent[0], population.variables)}"
         )
     truth = population.truth(model)
-    return Target(analysis, groups, population.incomplete, truth, model.layout.digest, len(model.coordinates))
+    return Target(
+        analysis,
+        groups,
+        population.incomplete,
+        truth,
+        f"{analysis.estimator} {model.layout.digest}",
+        len(model.coordinates),
+    )
 
 
 def _analysis_meaning(analysis: Analysis) -> dict[str, Any]:

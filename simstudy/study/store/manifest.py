@@ -135,7 +135,7 @@ def _method(cell: Cell, stated: Mapping[str, Any]) -> dict[str, Any]:
         "entry": cell.entry,
         "use": cell.meaning["use"],
         "settings": settings | {key: stated[key] for key in settings if "${" in str(stated.get(key))},
-        "formula": cell.method.formula,
+        "formula": cell.method.formula_under(cell.target.analysis.estimator),
         "rule": cell.method.rule,
         "analysis": stated.get("analysis"),
     }

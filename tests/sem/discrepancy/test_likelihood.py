@@ -7,6 +7,7 @@ from scipy.stats import multivariate_normal
 from simstudy.numerics.backend import jax
 from simstudy.sem.discrepancy.normal.densities import case_log_likelihoods, deviances
 from simstudy.sem.discrepancy.normal.likelihood import case_gradients, deviance_and_gradient, hessian
+from simstudy.sem.discrepancy.normal.reference import log_likelihood
 from simstudy.sem.discrepancy.normal.woodbury import is_structured, structured_deviance
 from simstudy.sem.model.compiled import compile_model
 from simstudy.sem.model.sample import Sample
@@ -62,7 +63,7 @@ def test_structured_and_dense_likelihoods_agree_with_scipy(seed):
     )
     reference = reference_log_likelihoods(sample, theta)
     for deviance in (dense[0], structured[0], deviances(layout, theta[None], sample.statistics)[0]):
-        assert sample.log_likelihood(deviance) == pytest.approx(reference.sum(), rel=1e-11)
+        assert log_likelihood(sample, deviance) == pytest.approx(reference.sum(), rel=1e-11)
     assert np.allclose(structured[1], dense[1], atol=1e-11)
     assert np.allclose(case_log_likelihoods(sample, theta[None])[0], reference)
     total = sum(case_gradients(layout, theta, g, rows).sum(axis=0) for g, rows in enumerate(sample.design()))
@@ -94,7 +95,7 @@ def test_closed_form_hessian_where_the_structured_form_does_not_apply(seed, extr
     layout = sample.model.layout
     assert not is_structured(layout, sample.complete)
     function = jax.jit(lambda t, data: deviance_and_gradient(layout, t, data))
-    assert sample.log_likelihood(function(theta, sample.statistics)[0]) == pytest.approx(
+    assert log_likelihood(sample, function(theta, sample.statistics)[0]) == pytest.approx(
         reference_log_likelihoods(sample, theta).sum(), rel=1e-11
     )
     steps = 1e-6 * np.eye(len(theta))

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.numerics import Array
-from simstudy.numerics.backend import compiled, jax, jnp
+from simstudy.numerics.backend import jax, jnp
 from simstudy.numerics.linalg import invert, product
 from simstudy.sem.discrepancy.normal.missing_patterns import remove_gaps
 from simstudy.sem.model.layout import Layout, total_effects
@@ -112,12 +112,6 @@ def hessian(layout: Layout, theta: Array, statistics: Statistics, observed: Arra
     if layout.is_direct:
         return blocks[0]
     return jnp.einsum("gep,geq->pq", layout.basis, blocks @ layout.basis)
-
-
-@compiled(static=1)
-def evaluate(layout: Layout, theta: Array, statistics: Statistics, observed: Array) -> tuple[Array, Array, Array]:
-    """D, its gradient and its Hessian, compiled."""
-    return *deviance_and_gradient(layout, theta, statistics), hessian(layout, theta, statistics, observed)
 
 
 def case_gradients(layout: Layout, theta: np.ndarray, group: int, rows: np.ndarray) -> np.ndarray:

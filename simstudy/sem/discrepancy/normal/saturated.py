@@ -72,17 +72,3 @@ def as_layout(found: Saturated) -> tuple[Layout, np.ndarray]:
     basis = np.eye(groups * len(targets)).reshape(groups, len(targets), -1)
     theta = np.concatenate([found.pi.reshape(groups, -1), found.sigma[:, *lower]], axis=1).ravel()
     return Layout(p, 0, k, targets, sources, np.zeros(basis.shape[:2]), basis), theta
-
-
-def joint_moments(sample: Sample, pi: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each group's means and covariance matrix of [x, v], given v | x ~ N(Πx, Σ) and the sample's own x.
-
-    Without a mean structure the means are zero.
-    """
-    k, constant = len(sample.model.predictors), int(sample.model.meanstructure)
-    slopes = np.concatenate([np.broadcast_to(np.eye(k), (len(pi), k, k)), pi[..., constant:]], axis=1)
-    covariance = slopes @ sample.covariances[:, :k, :k] @ slopes.mT
-    covariance[:, k:, k:] += sigma
-    means = constant * (slopes @ sample.means[:, :k, None])[..., 0]
-    means[:, k:] += pi[..., :constant].sum(axis=-1)
-    return means, covariance

@@ -1,0 +1,81 @@
+"""Maximum likelihood for normal data, with full information where values are missing.
+
+F_ML = log|Σ| + tr(SΣ⁻¹) − log|S| − p, plus the mean term. Its value here is the mean deviance D = F_ML + the deviance
+of the saturated model, which stays finite where S is singular.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simstudy.numerics import Array
+from simstudy.numerics.definiteness import scaled_inverse
+from simstudy.sem.discrepancy import Likelihood
+from simstudy.sem.discrepancy.normal import densities, likelihood
+from simstudy.sem.discrepancy.normal.reference import NormalReference, log_likelihood
+from simstudy.sem.discrepancy.normal.saturated import as_layout, fit_saturated, saturated
+from simstudy.sem.discrepancy.normal.woodbury import fast_deviance
+from simstudy.sem.model.layout import Moments, observed_moments
+from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.sufficient_statistics import Statistics, summarize
+
+_CASES_AT_ONCE = 20_000
+
+
+class NormalLikelihood(NormalReference, Likelihood):
+    def data(self, sample: Sample, training: Sample | None = None) -> Statistics:
+        return sample.statistics if training is None else sample.statistics_about(training.means)
+
+    def value_and_gradient(self, theta: Array, data: Statistics) -> tuple[Array, Array]:
+        return likelihood.deviance_and_gradient(self.layout, theta, data)
+
+    def curvature(self, theta: Array, data: Statistics, observed: Array) -> Array:
+        return likelihood.hessian(self.layout, theta, data, observed)
+
+    def values(self, thetas: np.ndarray, data: Statistics) -> np.ndarray:
+        return densities.deviances(self.layout, thetas, data)
+
+    def casewise_scores(self, sample: Sample, theta: np.ndarray) -> Iterator[np.ndarray]:
+        for group, rows in enumerate(sample.design()):
+            for first in range(0, len(rows), _CASES_AT_ONCE):
+                yield likelihood.case_gradients(self.layout, theta, group, rows[first : first + _CASES_AT_ONCE]) / 2
+
+    def floor(self, sample: Sample) -> float:
+        return saturated(sample).deviance
+
+    def log_likelihoods(self, sample: Sample, thetas: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return log_likelihood(sample, values)
+
+    def scaling_factor(self, sample: Sample, trace: float, df: int) -> float | None:
+        """Yuan and Bentler's factor, [tr(H⁻¹J) of the saturated model − tr(H⁻¹J)] / df, as in lavaan's MLR."""
+        if df <= 0 or not np.isfinite(self.floor(sample)):
+            return None
+        layout, theta = as_layout(saturated(sample))
+        unrestricted = NormalLikelihood(layout)
+        hessian = unrestricted.hessian(sample, theta, observed=True)
+        return float(((scaled_inverse(hessian / 2) * unrestricted.score_products(sample, theta)).sum() - trace) / df)
+
+    def posterior_data(self, sample: Sample) -> Statistics:
+        """Without a mean structure the means are integrated out under a flat prior, which costs each group one case."""
+        statistics = sample.statistics
+        return (
+            statistics if sample.model.meanstructure else statistics._replace(weight=statistics.weight - 1 / sample.n)
+        )
+
+    def differentiable_value(self, theta: Array, data: Statistics, complete: bool) -> Array:
+        return fast_deviance(self.layout, complete, theta, data)
+
+    def log_likelihood_at(self, sample: Sample, moments: Moments) -> float:
+        return float(log_likelihood(sample, densities.deviance_at(moments, sample.statistics)))
+
+    def case_log_likelihoods(self, sample: Sample, thetas: np.ndarray) -> np.ndarray:
+        return densities.case_log_likelihoods(sample, thetas)
+
+    def replicated_misfit(self, sample: Sample, theta: np.ndarray, rng: np.random.Generator) -> float:
+        moments, groups = observed_moments(self.layout, theta), []
+        for rows, pi, sigma in zip(sample.design(), *moments, strict=True):
+            x, y = np.split(rows, [self.layout.predictors], axis=1)
+            y = y * 0 + x @ pi.T + rng.standard_normal(y.shape) @ np.linalg.cholesky(sigma).T
+            groups.append(np.hstack([x, y if sample.model.meanstructure else y - y.mean(axis=0)]))
+        statistics = summarize(groups, self.layout.observed, list(sample.counts))
+        return densities.deviance_at(moments, statistics) - fit_saturated(statistics).deviance

@@ -1,0 +1,31 @@
+"""The χ² test of exact fit, plain and robust."""
+
+import numpy as np
+from scipy import special
+
+from simstudy.sem.inference.indices import Fitted, fit_index
+
+
+@fit_index("chisq", "Chi-square")
+def chisq(fit: Fitted) -> float:
+    return fit.chisq
+
+
+@fit_index("df", "Degrees of freedom", ".5g")
+def df(fit: Fitted) -> float:
+    return fit.df
+
+
+@fit_index("pvalue", "P-value")
+def pvalue(fit: Fitted) -> float:
+    return special.chdtrc(fit.df, fit.chisq) if fit.is_testable else np.nan
+
+
+@fit_index("chisq.scaled", "Scaled chi-square")
+def chisq_scaled(fit: Fitted) -> float | None:
+    return fit.chisq / fit.scaling if fit.scaling is not None and fit.is_testable else None
+
+
+@fit_index("pvalue.scaled", "P-value (scaled)")
+def pvalue_scaled(fit: Fitted) -> float | None:
+    return None if (scaled := chisq_scaled(fit)) is None else special.chdtrc(fit.df, scaled)
