@@ -36,7 +36,7 @@ MAX_COLUMNS = 6  # more methods than this are compared in several tables
 
 
 class Block(NamedTuple):
-    """Rows of plain text under a header. A row with a single cell is a heading."""
+    """A table: rows of plain text under a header. A row with a single entry is a heading."""
 
     header: list[str]
     rows: list[list[str]]
@@ -60,25 +60,26 @@ def comparison_html(fits: Mapping[str, Fit]) -> str:
 
 
 def printable(text: str) -> str:
-    """One line, with nothing that a terminal would act on."""
+    """The text on one line, with a space for each character that a terminal would act on."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
 def column_widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    """The width of each column's widest text, in the columns of a terminal."""
     return [max(cell_len(printable(text)) for text in column) for column in zip(*rows, strict=True)]
 
 
 def aligned(row: Sequence[str], widths: Sequence[int], left: int = 1, gap: int = 2) -> str:
-    """The first `left` cells are set flush left, and the others flush right."""
-    cells = []
+    """One row as a line of text, with its first `left` entries flush left and the others flush right."""
+    entries = []
     for position, (text, width) in enumerate(zip(map(printable, row), widths, strict=True)):
         space = " " * (width - cell_len(text))
-        cells.append(text + space if position < left else space + text)
-    return (" " * gap).join(cells).rstrip()
+        entries.append(text + space if position < left else space + text)
+    return (" " * gap).join(entries).rstrip()
 
 
 def number(value: float) -> str:
-    """Three decimals, unless they would pass a small value off as zero."""
+    """The value with three decimals, or in scientific notation if it is huge or would look like zero. NaN is ''."""
     if math.isnan(value):
         return ""
     if value == 0:
@@ -87,16 +88,17 @@ def number(value: float) -> str:
 
 
 def _summary(fit: Fit) -> tuple[list[str], list[Block], list[str]]:
+    """The opening lines, the tables and the closing lines of one fit's summary."""
     formula = f": {fit.method.formula_under(fit.model.analysis.estimator)}" if fit.method.formula else ""
     opening = [f"{fit.method.name}{formula}", f"Status: {_status(fit)}", *filter(None, [fit.message])]
     blocks = [Block(["", ""], [[words, text] for words, text in _facts(fit).items()])]
     if not (columns := _columns(fit)):
         return opening, blocks, []
-    cells = {p: [texts[j] for texts in columns.values()] for j, p in enumerate(fit.parameters)}
+    entries = {p: [texts[j] for texts in columns.values()] for j, p in enumerate(fit.parameters)}
     closing = _legend([fit])
     if "Lower" in columns and (level := getattr(fit.method, "level", None)):
         closing.append(f"Lower and Upper are the limits of the {100 * level:g}% interval.")
-    return opening, [*blocks, Block(["", *columns], _parameter_rows(cells))], closing
+    return opening, [*blocks, Block(["", *columns], _parameter_rows(entries))], closing
 
 
 def _status(fit: Fit) -> str:
@@ -104,6 +106,7 @@ def _status(fit: Fit) -> str:
 
 
 def _facts(fit: Fit) -> dict[str, str]:
+    """The numbers of cases and the measures of fit as text, by title."""
     facts = {"Cases used": str(fit.sample.n), "Cases dropped": str(fit.sample.dropped)}
     if len(fit.model.groups) > 1:
         facts |= {f"Cases in {name}": str(n) for name, n in zip(fit.model.groups, fit.sample.counts, strict=True)}
@@ -121,7 +124,7 @@ def _shown_measures(fits: Iterable[Fit]) -> dict[str, tuple[str, str]]:
 
 
 def _columns(fit: Fit) -> dict[str, list[str]]:
-    """The columns that hold anything. A fixed parameter shows only its value."""
+    """The texts of each column that holds anything, by title. A fixed parameter shows only its value."""
 
     def column(name: str) -> list[float]:
         values = fit.columns.get(name, [math.nan] * len(fit.parameters))
@@ -149,32 +152,36 @@ def _columns(fit: Fit) -> dict[str, list[str]]:
     return {name: texts for name, texts in columns.items() if any(texts)}
 
 
-def _parameter_rows(cells: Mapping[Parameter, list[str]]) -> list[list[str]]:
+def _parameter_rows(entries: Mapping[Parameter, list[str]]) -> list[list[str]]:
+    """A row for each parameter, under a heading for each group and section."""
     titles = {kind: title for title, kinds in SECTIONS.items() for kind in kinds}
     rows: list[list[str]] = []
-    for group in dict.fromkeys(p.group for p in cells):
+    for group in dict.fromkeys(p.group for p in entries):
         for title in (*SECTIONS, "Parameters"):
-            members = [p for p in cells if p.group == group and titles.get(p.kind, "Parameters") == title]
+            members = [p for p in entries if p.group == group and titles.get(p.kind, "Parameters") == title]
             rows += [[f"{title}, group {group}" if group else title]] if members else []
             for p in members:
                 name = p.name + (f" ({p.label})" if p.label else "") + (" *" if p.penalized else "")
-                rows.append([name, *cells[p]])
+                rows.append([name, *entries[p]])
     return rows
 
 
 def _comparison(fits: Mapping[str, Fit]) -> tuple[list[str], list[Block], list[str]]:
-    """Estimates line up by name and group, so the methods need not share every parameter."""
+    """The opening lines, the tables and the closing lines of a comparison.
+
+    Estimates line up by name and group, so the methods need not share every parameter.
+    """
     parameters: dict[str, Parameter] = {}
     for p in (p for fit in fits.values() for p in fit.parameters):
         if p.key not in parameters or p.penalized:
             parameters[p.key] = p
     estimates = [dict(zip((p.key for p in f.parameters), f.columns["estimate"], strict=True)) for f in fits.values()]
-    cells = {p: [number(float(values.get(key, math.nan))) for values in estimates] for key, p in parameters.items()}
+    entries = {p: [number(float(values.get(key, math.nan))) for values in estimates] for key, p in parameters.items()}
     facts = [{"Status": _status(fit)} | _facts(fit) for fit in fits.values()]
     measured = [words for words, _ in _shown_measures(fits.values()).values()]
     names = [*dict.fromkeys(words for found in facts for words in found if words not in measured), *measured]
     rows = [[words, *(found.get(words, "") for found in facts)] for words in names]
-    rows = [["", *fits], *_parameter_rows(cells), ["Fit"], *(row for row in rows if any(row[1:]))]
+    rows = [["", *fits], *_parameter_rows(entries), ["Fit"], *(row for row in rows if any(row[1:]))]
     size = math.ceil(len(fits) / math.ceil(len(fits) / MAX_COLUMNS))
     parts = [[row[:1] + row[start : start + size] for row in rows] for start in range(1, len(fits) + 1, size)]
     messages = [f"{label}: {fit.message}" for label, fit in fits.items() if fit.message]
@@ -204,8 +211,8 @@ def _text(opening: list[str], blocks: list[Block], closing: list[str]) -> str:
 def _html(opening: list[str], blocks: list[Block], closing: list[str]) -> str:
     def line(row: list[str], tag: str, span: int = 1) -> str:
         sides = ["left", *["right"] * (len(row) - 1)]
-        cells = zip(sides, map(escape, row), strict=True)
-        inner = "".join(f'<{tag} colspan="{span}" style="text-align:{side}">{text}</{tag}>' for side, text in cells)
+        entries = zip(sides, map(escape, row), strict=True)
+        inner = "".join(f'<{tag} colspan="{span}" style="text-align:{side}">{text}</{tag}>' for side, text in entries)
         return f"<tr>{inner}</tr>"
 
     parts = [f"<p>{escape(text)}</p>" for text in opening]

@@ -14,7 +14,7 @@ NO_START = "No start values give a positive definite covariance matrix. Check th
 
 
 def point_fit(method: Method, sample: Sample, theta: np.ndarray, logl: float, npar: float) -> Fit:
-    """The result for one point estimate, without standard errors."""
+    """The Fit at one point θ (coordinate,), without standard errors."""
     logl, flaw = float(logl), inadmissibility(sample.model, theta)
     return Fit(
         method=method,
@@ -29,14 +29,17 @@ def point_fit(method: Method, sample: Sample, theta: np.ndarray, logl: float, np
 
 
 def erase(fit: Fit, coordinates: np.ndarray) -> str:
-    """Remove the estimates that depend on these coordinates, and list them."""
+    """Set to NaN the estimates that depend on the coordinates in a mask (coordinate,). Returns their names as text."""
     undefined = fit.model.depending_on(coordinates)
     fit.columns = {name: np.where(undefined, np.nan, column) for name, column in fit.columns.items()}
     return listing(p.key for p, gone in zip(fit.parameters, undefined, strict=True) if gone)
 
 
 def mark_unidentified(fit: Fit, involved: np.ndarray, count: int) -> None:
-    """The other estimates and the likelihood still stand. Standardized values may rest on the lost ones."""
+    """Mark the fit as unidentified if the mask `involved` (coordinate,) has any, and erase what depends on those.
+
+    The other estimates and the likelihood still stand. All standardized values go, as they may rest on the lost ones.
+    """
     if involved.any():
         erase(fit, involved)
         del fit.columns["standardized"]
@@ -48,6 +51,7 @@ def mark_unidentified(fit: Fit, involved: np.ndarray, count: int) -> None:
 
 
 def unidentified_message(sample: Sample, involved: np.ndarray, count: int) -> str:
+    """The message that names the `involved` coordinates, for a model with `count` free parameters."""
     model = sample.model
     names = listing(p.key for p, is_involved in zip(model.coordinates, involved, strict=True) if is_involved)
     excess = f" It has {count} free parameters for {model.moments} moments." if count > model.moments else ""
@@ -55,6 +59,10 @@ def unidentified_message(sample: Sample, involved: np.ndarray, count: int) -> st
 
 
 def scattered_start(sample: Sample, seed: int) -> np.ndarray:
+    """The start values (coordinate,) with random changes, by U ~ Uniform(−1, 1) for each.
+
+    A variance is multiplied by 1.5^U, and a loading or path moves by 0.4 U of its unit.
+    """
     starts, rng = start_values(sample), np.random.default_rng(seed)
     kinds = np.array([p.kind for p in sample.model.coordinates])
     noise = rng.uniform(-1, 1, len(kinds))
@@ -63,5 +71,5 @@ def scattered_start(sample: Sample, seed: int) -> np.ndarray:
 
 
 def structurally_unidentified(sample: Sample, free: np.ndarray) -> np.ndarray:
-    """The `free` coordinates that are not identified at an arbitrary point, with the others arbitrary too."""
+    """A mask (coordinate,) of the `free` coordinates that are not identified where all of θ is arbitrary."""
     return unidentified(sample, expected_hessian(sample, scattered_start(sample, 0)), free)

@@ -70,6 +70,6 @@ def method_class(name: str) -> type[Method]:
 
 
 def make_method(name: str, settings: Mapping[str, Any], where: str = "") -> Method:
-    """The `settings` override those of a preset."""
+    """The method or preset with this name, built from `settings`, which override those of a preset."""
     preset = {key: value for key, value in presets().get(name, {}).items() if key != "use"}
     return build(method_class(name), preset | dict(settings), where)

@@ -8,7 +8,7 @@ _PRODUCTS = {"ridge": 1, "lasso": 2}  # N · λ · (the prior's variance or scal
 
 
 def prior_scale(penalty: str, strength: Any, n: int) -> Any:
-    """For 'ridge' the normal prior's variance, 1/(Nλ). For 'lasso' the Laplace prior's scale, 2/(Nλ)."""
+    """The prior that matches λ: the normal's variance 1/(Nλ) for 'ridge', or the Laplace's scale 2/(Nλ) for 'lasso'."""
     if penalty not in _PRODUCTS:
         raise InputError(f"No prior matches the penalty '{penalty}'. {suggest(penalty, _PRODUCTS)}")
     return _PRODUCTS[penalty] / (n * strength)

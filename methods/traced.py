@@ -10,7 +10,7 @@ from simstudy.numerics.backend import jax
 class Traceable:
     """A method whose own `float` settings are traced. Any other setting of its own is part of the compiled code.
 
-    Settings that the class named by `shared` already has (the solver's or the sampler's) are left behind.
+    Settings that the class named by `shared` already has (the solver's or the sampler's) are not passed to that code.
     """
 
     shared: ClassVar[type]
@@ -24,6 +24,7 @@ class Traceable:
 
 @cache
 def _register(cls: Any) -> None:
+    """Register a method's class as a JAX pytree, whose leaves are its traced settings."""
     left_behind = {field.name for field in dataclasses.fields(cls.shared)}
     own = [field.name for field in dataclasses.fields(cls) if field.name not in left_behind]
 

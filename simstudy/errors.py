@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """Something that the user must change. The message names the cause."""
+    """A fault in the input, which the user must correct. The message names the cause."""
 
 
 class RunError(RuntimeError):

@@ -1,4 +1,4 @@
-"""Keeps every draw of the RAM matrix S positive definite.
+"""A parameterization that keeps every draw of the RAM matrix S positive definite.
 
 Each connected block of S is built one column of its Cholesky factor at a time. A free covariance is sampled as a
 partial correlation, tanh(u), which can take any value. A covariance that is tied, shrunk or under a prior of its own
@@ -18,9 +18,11 @@ from simstudy.sem.model.layout import Layout
 
 
 class Block(NamedTuple):
+    """A set of variables that covariances connect, in one group."""
+
     group: int
-    entries: np.ndarray  # the layout's entry in each cell, or -1
-    sampled: np.ndarray  # in the lower triangle, each cell's coordinate of θ if it is among those asked for, or -1
+    entries: np.ndarray  # (variable, variable): the layout's entry at each position, or -1
+    sampled: np.ndarray  # (variable, variable): in the lower triangle, the coordinate of θ if it was asked for, or -1
 
 
 def find_blocks(layout: Layout, sampled: tuple[int, ...]) -> list[Block]:
@@ -38,7 +40,11 @@ def find_blocks(layout: Layout, sampled: tuple[int, ...]) -> list[Block]:
 
 
 def fill_block(covariance: Array, free: np.ndarray, u: Array, shape: Array) -> tuple[Array, Array]:
-    """Complete a block, and give the log density of u under LKJ(shape): (shape − 1) log|R| + log|∂R/∂u|."""
+    """The block with its `free` covariances set from the partial correlations tanh(u), and the log density of u.
+
+    The density is that of LKJ(shape) on the correlation matrix R: (shape − 1) log|R| + log|∂R/∂u|. The three arrays
+    have the shape (variable, variable), and `free` marks positions below the diagonal.
+    """
     size = len(free)
     if not free.any():
         return covariance, jnp.where(jnp.isfinite(invert(jax.lax.stop_gradient(covariance))[1]), 0.0, -jnp.inf)
@@ -67,7 +73,7 @@ def lift_block(
 
     L is the Cholesky factor, so the block is positive definite whatever its covariances are, and the Jacobian from d
     to the variances is 1. A `free` covariance is u √(d_i d_j). Returns the block with d still on its diagonal, each
-    log(variance / d), and the log density of u under LKJ(shape).
+    log(variance / d), and the log density of u under LKJ(shape). The shapes are as in `fill_block`.
     """
     size = len(free)
     own = (covariance * np.eye(size)).sum(axis=1)
@@ -94,7 +100,7 @@ def fill_covariances(
 ) -> tuple[Array, Array, Array]:
     """θ with its `sampled` coordinates set from u and its `lifted` variances raised, by the factor exp(growth).
 
-    Returns θ, the growth of each coordinate, and the log density of u. `shapes` has the LKJ shape of each u.
+    Returns θ and the growth, both (coordinate,), and the log density of u. u and its LKJ `shapes` are (sampled,).
     """
     entries, density, growth = layout.entries(theta), jnp.array(0.0), jnp.zeros_like(theta)
     position = np.full(layout.size + 1, -1)
@@ -102,8 +108,8 @@ def fill_covariances(
     for block, raised in zip(find_blocks(layout, sampled), find_blocks(layout, lifted), strict=True):
         free, index, variances = block.sampled >= 0, position[block.sampled], np.diag(raised.sampled)
         shape = shapes[index.max()] if free.any() else 1.0
-        given, cell = take(entries[block.group], block.entries), np.full(layout.size, -1)
-        cell[block.sampled[free]] = np.flatnonzero(free)
+        given, flat_index = take(entries[block.group], block.entries), np.full(layout.size, -1)
+        flat_index[block.sampled[free]] = np.flatnonzero(free)
         if (variances >= 0).any():
             filled, grown, term = lift_block(given, free, take(u, index), shape, variances >= 0)
             place = np.full(layout.size, -1)
@@ -111,5 +117,5 @@ def fill_covariances(
             growth += take(grown, place)
         else:
             filled, term = fill_block(given, free, take(u, index), shape)
-        theta, density = theta + take(filled.ravel(), cell), density + term
+        theta, density = theta + take(filled.ravel(), flat_index), density + term
     return theta * jnp.exp(growth), growth, density

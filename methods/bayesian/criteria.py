@@ -18,9 +18,13 @@ _REPLICATIONS = 500
 def compute_criteria(
     sample: Sample, draws: np.ndarray, mean: Moments, wanted: Sequence[str], seed: int
 ) -> dict[str, float]:
-    """`draws` has a row for each draw of θ, and `mean` is the mean of their moments, at which DIC is taken.
+    """The `wanted` criteria by name, from `draws` of θ with the shape (draw, coordinate).
 
-    DIC, WAIC and LOO are on the deviance scale, −2 log L.
+    DIC, WAIC and LOO are on the deviance scale, D = −2 log L. With D̂ taken at `mean`, the mean of the draws' moments,
+
+        DIC = 2 E[D] − D̂,    WAIC = −2 Σ_i (log E[p_i] − Var[log p_i]),    LOOIC = −2 Σ_i log p(y_i | the other cases),
+
+    where p_i is the likelihood of case i, and E and Var are over the draws.
     """
     found: dict[str, float] = {}
     likelihood, thinned = likelihood_of(sample.model, "A posterior"), _thin(draws, _DRAWS)
@@ -43,18 +47,22 @@ def compute_criteria(
 
 
 def _thin(draws: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of the draws, evenly spaced."""
     return draws[:: -(-len(draws) // count)]
 
 
 def _psis_loo(pointwise: np.ndarray) -> tuple[float, float]:
-    """The expected log density of left-out cases, and the largest Pareto k. Over 0.7, the former is unreliable."""
+    """The expected log density of left-out cases, and the largest Pareto k, from log-likelihoods (draw, case).
+
+    The former is unreliable if k is over 0.7.
+    """
     with warnings.catch_warnings(action="ignore"):
         weights, pareto_k = array_stats.psislw(pointwise.T, axis=-1)
     return special.logsumexp(weights + pointwise.T, axis=1).sum(), pareto_k.max()
 
 
 def _predictive_p(likelihood: Likelihood, sample: Sample, draws: np.ndarray, rng: np.random.Generator) -> float:
-    """How often replicated data, with the same predictors and missing cells, have a larger χ² than the real data."""
+    """The share of replicated data sets, with the same predictors and missingness, whose χ² exceeds the real one."""
     sample.require_cases("The posterior predictive p-value")
     observed = likelihood.values(draws, likelihood.data(sample)) - likelihood.floor(sample)
     excess = np.array([likelihood.replicated_misfit(sample, theta, rng) for theta in draws]) - observed

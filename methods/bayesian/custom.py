@@ -18,7 +18,7 @@ from simstudy.sem.syntax.selectors import Parameter
 
 
 class NumPyroMethod(Sampling, Traceable, Method):
-    """A subclass defines `model`. It compiles once for each sample size."""
+    """A method whose subclass defines `model` in NumPyro. It compiles once for each sample size."""
 
     shared: ClassVar[type] = Sampling
 
@@ -48,7 +48,7 @@ class NumPyroMethod(Sampling, Traceable, Method):
 
 
 class _Handwritten(NamedTuple):
-    """A `sampler.Target` whose data are the traced method and the columns."""
+    """A `sampler.driver.Target` whose data are the traced method and the columns."""
 
     def size(self, data: Any) -> int:
         return latent_sites.count_values(lambda: data[0].model(data[1]))

@@ -39,8 +39,8 @@ class Prior(NamedTuple):
     on: str = ""  # one of POWERS, for a variance
 
     @property
-    def lean(self) -> float:
-        """The side of zero that the prior favours: 0 if it is symmetric."""
+    def favoured_side(self) -> float:
+        """A number whose sign is the side of zero that the prior favours. It is 0 for a symmetric prior."""
         family = FAMILIES[self.family]
         if family.support == "real":
             return self.arguments[family.arguments.index("location")]

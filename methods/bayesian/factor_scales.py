@@ -26,7 +26,10 @@ _MIRRORED_MASS = 0.025  # more than this would move a limit of the 95% interval 
 
 
 class Carriers(NamedTuple):
-    """Which loading carries each scale, and what follows it. A point is u, and then the shrunk coordinates."""
+    """The loading that carries each factor's scale c, and how the other values change with c.
+
+    A point is the unconstrained values u of `priors.constrain`, followed by the shrunk coordinates.
+    """
 
     pick: Array  # (scale, u): 1 at the loading
     powers: Array  # (point, scale): a value is multiplied by this power of c
@@ -34,13 +37,18 @@ class Carriers(NamedTuple):
 
 
 class FactorScales(NamedTuple):
+    """The change of variables from values at c = 1 to values on the model's own scale."""
+
     carriers: Carriers
-    loading: Array  # λ at the pilot's mode, with the shape (scale,)
-    width: Array  # ε
+    loading: Array  # (scale,): λ at the pilot's mode
+    width: Array  # (scale,): ε
 
     @classmethod
     def at(cls, carriers: Carriers, u: Array, variances: Array) -> FactorScales:
-        """From the pilot's mode and variances of u. A loading is on a log scale wherever it is clear of 0."""
+        """The change of variables about the pilot's mode u, with ε² = λ²/9 + Var(λ) from the `variances` of u.
+
+        That ε puts a loading on a log scale wherever it is clear of 0.
+        """
         loading = carriers.pick @ u
         return cls(carriers, loading, jnp.sqrt(loading**2 / 9 + carriers.pick @ variances + 1e-12))
 
@@ -53,14 +61,17 @@ class FactorScales(NamedTuple):
         return jnp.eye(len(point)) + (along * slope) @ jnp.pad(pick, ((0, 0), (0, rest)))
 
     def logs(self, u: Array) -> tuple[Array, Array]:
-        """log c and λ. Near the mode, λ is the value that u holds."""
+        """log c and the carrying loading λ, both (scale,). Near the mode, λ is the value that u holds."""
         radius = jnp.sqrt(self.loading**2 + self.width**2)
         growth = jnp.exp((self.carriers.pick @ u - self.loading) / radius)  # of g − ĝ
         up, down = (radius + self.loading) * growth / 2, (radius - self.loading) / growth / 2
         return jnp.log(radius / (up + down)), up - down
 
     def apply(self, u: Array, shrunk: Array) -> tuple[Array, Array, Array, Array]:
-        """u and the shrunk coordinates on the model's own scale, and their log-Jacobians: for each, and for u."""
+        """u and the shrunk coordinates on the model's own scale, followed by two log-Jacobians.
+
+        The first has a term for each shrunk coordinate, with the shape (shrunk,). The second is the total for u.
+        """
         pick, powers, shifts = self.carriers
         log_c, loading = self.logs(u)
         on_u, on_shrunk = jnp.split(powers @ log_c, [len(u)])
@@ -69,9 +80,13 @@ class FactorScales(NamedTuple):
 
 
 def find_carriers(sample: Sample, structure: Structure) -> Carriers:
+    """The carriers of the factors that are `_weakly_scaled`.
+
+    Each is the loading with the largest standardized start value, among those whose prior is on the whole real line.
+    """
     model, starts = sample.model, start_values(sample)
-    runs = [(j, run) for run in structure.runs for j in run.coordinates]
-    place = {j: position for position, (j, run) in enumerate(runs) if run.support == "real"}
+    with_priors = [(j, shared) for shared in structure.shared_priors for j in shared.coordinates]
+    place = {j: position for position, (j, shared) in enumerate(with_priors) if shared.support == "real"}
     factors: dict[int, list[tuple[int, int]]] = {}
     for factor, candidates in _weakly_scaled(model).items():
         if usable := [j for j in candidates if j in place]:
@@ -80,40 +95,40 @@ def find_carriers(sample: Sample, structure: Structure) -> Carriers:
     exponents = np.zeros((len(model.coordinates), len(factors)))
     for scale, (carrier, alike) in enumerate(factors.items()):
         pick[scale, place[carrier]] = 1
-        exponents[:, scale] = np.log2(_multiples(model, alike, 2))
+        exponents[:, scale] = np.log2(_multipliers(model, alike, 2))
     exponents[list(factors)] = 0
     powers, shifts = np.zeros_like(exponents), np.zeros_like(pick.T)
     powers[structure.unshrunk :] = exponents[list(structure.shrunk)]
-    for position, (j, run) in enumerate(runs):
-        if run.support == "real":
+    for position, (j, shared) in enumerate(with_priors):
+        if shared.support == "real":
             powers[position] = exponents[j]
-        elif run.support == "positive":
-            shifts[position] = exponents[j] / POWERS.get(run.on, 1)
+        elif shared.support == "positive":
+            shifts[position] = exponents[j] / POWERS.get(shared.on, 1)
     return Carriers(pick, powers, shifts)
 
 
-def mirrored_factors(sample: Sample, draws: np.ndarray, lean: np.ndarray) -> list[str]:
+def mirrored_factors(sample: Sample, draws: np.ndarray, favoured_side: np.ndarray) -> list[str]:
     """The factors with much posterior mass at c < 0, where the marker points against them, that the draws lack.
 
     A chain cannot pass c = 0, at which the other loadings are infinite. The priors are the same on both sides unless
-    one has a `lean`, so the ratio of the two masses is the mean likelihood ratio of a mirrored draw to the draw.
+    one has a `favoured_side`, so the ratio of the masses is the mean likelihood ratio of a mirrored draw to the draw.
     """
     model, likelihood, found = sample.model, discrepancy_of(sample.model), []
     thinned = draws.reshape(-1, draws.shape[-1])[:: max(1, draws[..., 0].size // _MIRRORED_DRAWS)]
     for factor, loadings in _weakly_scaled(model).items():
-        signs = _multiples(model, [factor], -1)
+        signs = _multipliers(model, [factor], -1)
         strongest = thinned[:, loadings][:, np.argsort(np.abs(thinned[:, loadings]).mean(axis=0))[-1:]]
         is_weak = (strongest.std() > np.abs(np.median(strongest)) / 4) if loadings else False
         has_marker = not any((flip.signs == signs).all() for flip in model.flips)
-        if is_weak and has_marker and not lean[signs < 0].any() and abs(np.sign(strongest).mean()) == 1:
+        if is_weak and has_marker and not favoured_side[signs < 0].any() and abs(np.sign(strongest).mean()) == 1:
             here, there = (likelihood.values(thinned * side, likelihood.data(sample)) for side in (1, signs))
             if np.exp(np.minimum(sample.n / 2 * np.nan_to_num(here - there, nan=-np.inf), 0)).mean() > _MIRRORED_MASS:
                 found.append(model.latent[factor[1] - len(model.observed)])
     return list(dict.fromkeys(found))
 
 
-def _multiples(model: Model, factors: list[tuple[int, int]], c: float) -> np.ndarray:
-    """What each coordinate of θ is multiplied by, when these factors are multiplied by c."""
+def _multipliers(model: Model, factors: list[tuple[int, int]], c: float) -> np.ndarray:
+    """The multiplier (coordinate,) of θ when these factors, each a pair (group, variable), are multiplied by c."""
     sd = np.ones((len(model.groups), len(model.columns) + len(model.latent)))
     sd[*np.transpose(factors)] = c
     return model.units(sd)[model.map.owners]

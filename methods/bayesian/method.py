@@ -15,7 +15,7 @@ from simstudy.methods.bayesian.posterior import PosteriorFit, free_values
 from simstudy.methods.bayesian.priors import Assignment, Structure, assign, prepare
 from simstudy.methods.bayesian.sampler import latent_sites
 from simstudy.methods.bayesian.sampler.driver import Sampling, run_nuts
-from simstudy.methods.bayesian.target import Data, Posterior, position_holding
+from simstudy.methods.bayesian.target import Data, Posterior, position_for_shrunk
 from simstudy.methods.point import NO_START, structurally_unidentified, unidentified_message
 from simstudy.methods.traced import Traceable
 from simstudy.numerics import Array
@@ -42,13 +42,13 @@ class Settings(Sampling):
 
 
 class ShrinkagePrior(Settings, Traceable, Method):
-    """Gives each penalized parameter the prior θ_j ~ N(0, s_j²). A new prior defines `scales`."""
+    """A method that gives each penalized parameter the prior θ_j ~ N(0, s_j²). A new prior defines `scales`."""
 
     shared = Settings
     swept: ClassVar[str] = ""  # the setting that `sweep` varies
 
     def scales(self, count: int, n: Array) -> Array:
-        """NumPyro sample statements that end in the SD s_j of each of `count` parameters, for a sample of size n."""
+        """The prior SDs s_j for a sample of size n, from NumPyro sample statements: (count,), or one for all."""
         raise NotImplementedError
 
     def pilot_bounds(self) -> tuple[float, float]:
@@ -56,6 +56,7 @@ class ShrinkagePrior(Settings, Traceable, Method):
         return 0.0, np.inf
 
     def shrunk(self, model: Model) -> tuple[int, ...]:
+        """The indices of the coordinates of θ that get the shrinkage prior."""
         self.require_penalized(model)
         return tuple(np.flatnonzero(model.penalized).tolist())
 
@@ -89,11 +90,11 @@ class ShrinkagePrior(Settings, Traceable, Method):
         # A factor whose loadings are all shrunk can have a second mode at zero, which no chain leaves or enters.
         posterior, elsewhere = Posterior(structure), None
         if _can_vanish(model, shrunk):
-            elsewhere = np.asarray(position_holding(posterior, data, pilot.theta[list(shrunk)]))
+            elsewhere = np.asarray(position_for_shrunk(posterior, data, pilot.theta[list(shrunk)]))
         fit = PosteriorFit.of(self, sample, run_nuts(posterior, data, self, seed, watch, elsewhere), structure, data)
         if elsewhere is not None and fit.status == "not_converged":
             fit.note("All of a factor's loadings are shrunk, which can give two modes. Leave one of them unpenalized.")
-        if doubtful := mirrored_factors(sample, fit.theta_draws, assignment.lean):
+        if doubtful := mirrored_factors(sample, fit.theta_draws, assignment.favoured_side):
             fit.status = "not_converged"
             fit.note(
                 f"A marker is too weak to fix its factor's sign, and no chain reaches the other: {listing(doubtful)}. "
@@ -111,6 +112,7 @@ class ShrinkagePrior(Settings, Traceable, Method):
     def _prepare(
         self, sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]
     ) -> tuple[Structure, Data, Pilot]:
+        """Run the pilot fit. Returns the priors' structure, the sampler's data and the pilot's result."""
         structure, values, start = prepare(sample, assignment, shrunk)
         statistics, n = structure.likelihood.posterior_data(sample), float(sample.n)
         units = start_values(sample).units[list(shrunk)]
@@ -129,11 +131,15 @@ def _check_sites(prior: ShrinkagePrior, count: int) -> None:
 
 
 def _can_vanish(model: Model, shrunk: tuple[int, ...]) -> bool:
+    """Whether the prior can shrink a whole factor out of the model."""
     return bool(shrunk) and not model.is_anchored(~model.penalized)
 
 
 def _aligned(sample: Sample, assignment: Assignment, draws: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Turn every draw toward the bulk of them, whose own sign follows the same rule as a frequentist fit's."""
+    """The draws (chain, draw, coordinate) with each factor's sign turned toward the bulk of them.
+
+    The sign of the bulk follows the same rule as a frequentist fit's.
+    """
     for _ in range(2 if assignment.flips else 0):
         reference = signs.align(reference, assignment.flips)
         draws = signs.align(draws, assignment.flips, reference / start_values(sample).units ** 2)

@@ -22,40 +22,45 @@ _STEPS = 150
 
 
 class Coordinates(NamedTuple):
-    """What the data say about each shrunk θ_j, and where the other parameters u lie given those."""
+    """A normal approximation to what the data say about each shrunk θ_j, and to the other values u given those.
 
-    precision: Array  # h_j
-    pull: Array  # b_j
-    centre: Array  # u = centre + slopes @ θ + root @ w
-    slopes: Array
-    root: Array
-    mode: Array  # of u
+    The log-likelihood of θ_j is about b_j θ_j − h_j θ_j² / 2, and u = centre + slopes·θ + root·w with w ~ N(0, I).
+    """
+
+    precision: Array  # (shrunk,): h
+    score: Array  # (shrunk,): b
+    centre: Array  # (unshrunk,)
+    slopes: Array  # (unshrunk, shrunk)
+    root: Array  # (unshrunk, unshrunk)
+    mode: Array  # (unshrunk,): u at the pilot's mode
     factors: FactorScales
 
 
 class Pilot(NamedTuple):
     coordinates: Coordinates
-    theta: Array
-    hessian: Array  # the expected one of the deviance, at theta
-    value: Array  # not finite if no point with a positive density was found
+    theta: Array  # (coordinate,): the mode
+    hessian: Array  # (coordinate, coordinate): the deviance's expected Hessian at theta
+    value: Array  # `_Mode.value` at the mode. It is not finite if no point with a positive density was found
 
 
 class _Mode(NamedTuple):
-    point: Array  # u, and then the shrunk coordinates
+    """A candidate for the mode, with the negative log posterior there. That leaves out the prior N(0, d)."""
+
+    point: Array  # (point,): u, and then the shrunk coordinates
     value: Array
-    gradient: Array
-    curvature: Array
-    theta: Array
-    hessian: Array
+    gradient: Array  # (point,)
+    curvature: Array  # (point, point): H
+    theta: Array  # (coordinate,)
+    hessian: Array  # (coordinate, coordinate): the deviance's expected Hessian
 
 
 class _Search(NamedTuple):
     mode: _Mode
-    variances: Array  # d
-    marginal: Array  # the diagonal of V
-    spread: Array  # the two points are θ ± spread
+    variances: Array  # (shrunk,): d
+    marginal: Array  # (shrunk,): the diagonal of V
+    spread: Array  # (shrunk,): the two points are θ ± spread
     fresh: Array  # whether `mode` has yet to be measured with this spread
-    move: Array
+    move: Array  # (point,): the Newton step, which is multiplied by `length`
     length: Array
     rounds: Array
     steps: Array
@@ -72,7 +77,10 @@ def run_pilot(
     units: Array,
     bounds: Array,
 ) -> Pilot:
-    """`units` are those of the shrunk coordinates, and `bounds` the least and the greatest d for each."""
+    """The pilot's mode and the coordinates built on it, from `start` (point,): u, and then the shrunk coordinates.
+
+    `units` (shrunk,) are those of the shrunk coordinates, and `bounds` (2, shrunk) the least and the greatest d.
+    """
     likelihood, k = structure.likelihood, structure.unshrunk
     # With nearly as many shrunk parameters as cases, free variances d would fit the noise. They are drawn toward a
     # common value as that ratio grows, as under a Student t prior with this many degrees of freedom.
@@ -112,8 +120,8 @@ def run_pilot(
         better = usable & (state.fresh | (after <= before + 1e-6))
         mode = jax.tree.map(lambda new, old: jnp.where(better, new, old), trial, mode)
         # A step that gains next to nothing ends a round, and the next one has new variances.
-        settled = (better & ~state.fresh & (before - after < 0.5) & (length > 0.2)) | (length < 1e-3)
-        renewed = settled & (state.rounds < _ROUNDS - 2)
+        round_ends = (better & ~state.fresh & (before - after < 0.5) & (length > 0.2)) | (length < 1e-3)
+        renewed = round_ends & (state.rounds < _ROUNDS - 2)
         common = units**2 / (units**2 / variances).mean()
         updated = jnp.clip((mode.point[k:] ** 2 + state.marginal + pooling * common) / (1 + pooling), *bounds)
         variances = jnp.where(renewed, updated, variances)
@@ -124,8 +132,10 @@ def run_pilot(
         spread = jnp.where(placed, jnp.linalg.cholesky(covariance[k:, k:]) @ signs, spread)
         marginal, fresh = jnp.diag(covariance)[k:], placed | too_wide
         move = jnp.where(fresh, 0.0, -covariance @ (mode.gradient + ridge(variances) * mode.point))
-        length = jnp.where(better | settled, jnp.minimum(2 * length, 1.0), length / 4)
-        return _Search(mode, variances, marginal, spread, fresh, move, length, state.rounds + settled, state.steps + 1)
+        length = jnp.where(better | round_ends, jnp.minimum(2 * length, 1.0), length / 4)
+        return _Search(
+            mode, variances, marginal, spread, fresh, move, length, state.rounds + round_ends, state.steps + 1
+        )
 
     size = len(start)
     square, line = jnp.eye(size), jnp.zeros(size)

@@ -27,6 +27,8 @@ _NUMBERS_AT_ONCE = 50_000  # in one matrix over a slice of the draws, which then
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class PosteriorFit(SampledFit):
+    """A sampled fit of a structural equation model. `swept` has (scale, status, estimates) for each of `sweep`."""
+
     structure: Structure
     data: Data
     mean_moments: Moments
@@ -34,6 +36,7 @@ class PosteriorFit(SampledFit):
 
     @classmethod
     def of(cls, method: Any, sample: Sample, run: Run, structure: Structure, data: Data) -> PosteriorFit:
+        """The fit that summarizes a run, with npar = the unshrunk parameters + Σ min(h_j Var(θ_j), 1) over the rest."""
         owners = sample.model.map.owners
         columns, moments = _summaries(method, sample, run)
         # A shrunk parameter counts by the share of its precision that the data supply, as under frequentist ridge.
@@ -59,6 +62,7 @@ class PosteriorFit(SampledFit):
 
     @property
     def theta_draws(self) -> np.ndarray:
+        """The draws of θ, with the shape (chain, draw, coordinate)."""
         return self.run.draws["theta"]
 
     @cached_property
@@ -77,8 +81,8 @@ class PosteriorFit(SampledFit):
             found |= zip(
                 shrunk, (draw_shrunk(method, len(shrunk), self.data.n, count, seed) * self.data.units).T, strict=True
             )
-        runs = assign(model, method.priors, shrunk).priors.items()
-        for ((prior, _), where), units in zip(runs, self.data.values.units, strict=True):
+        shared_priors = assign(model, method.priors, shrunk).priors.items()
+        for ((prior, _), where), units in zip(shared_priors, self.data.values.units, strict=True):
             key = jax.random.fold_in(key, rng.integers(2**31))
             x = np.asarray(FAMILIES[prior.family].distribution(*prior.arguments).sample(key, (len(where), count)))
             for j, row, unit in zip(where, x, units, strict=True):
@@ -87,7 +91,7 @@ class PosteriorFit(SampledFit):
 
 
 def draw_shrunk(prior: Any, parameters: int, n: float, count: int, seed: int) -> np.ndarray:
-    """`count` draws of the shrunk parameters from the prior alone."""
+    """Draws θ_j = s_j z_j of the shrunk parameters from the prior alone, with the shape (count, parameters)."""
     keys = jax.random.split(jax.random.key(seed), count)
     scales = jax.jit(jax.vmap(lambda key: handlers.seed(prior.scales, key)(parameters, n)))(keys)
     return np.asarray(scales).reshape(count, -1) * np.random.default_rng(seed).standard_normal((count, parameters))

@@ -28,8 +28,8 @@ from simstudy.sem.syntax.selectors import select
 _LOCATION, _SD, _UNIFORM = Prior("normal", (0.0, 10.0)), Prior("half_cauchy", (2.5,), "sd"), Prior("lkj", (1.0,))
 
 
-class Run(NamedTuple):
-    """Coordinates that share one prior."""
+class SharedPrior(NamedTuple):
+    """A prior's family and scale, with the coordinates of θ that share it."""
 
     family: str
     on: str
@@ -42,11 +42,14 @@ class Run(NamedTuple):
 
 
 class Structure(NamedTuple):
-    """The part of the priors that compiled code depends on. u holds each run in turn, and then the correlations."""
+    """The part of the priors that compiled code depends on.
+
+    u holds the coordinates of each of `shared_priors` in turn, and then the correlations.
+    """
 
     likelihood: Likelihood
     complete: bool
-    runs: tuple[Run, ...]
+    shared_priors: tuple[SharedPrior, ...]
     correlations: tuple[int, ...]
     shrunk: tuple[int, ...]
     lifted: tuple[int, ...]  # the variances that make room for their covariances
@@ -61,27 +64,27 @@ class Structure(NamedTuple):
 
 
 class Values(NamedTuple):
-    """The part that compiled code takes as arguments."""
+    """The numbers in the priors, which compiled code takes as arguments."""
 
-    arguments: tuple[Array, ...]  # for each run
-    units: tuple[Array, ...]  # for each run, the unit of what its prior is on
-    shapes: Array  # for each correlation
+    arguments: tuple[Array, ...]  # for each shared prior, its distribution's arguments (argument,)
+    units: tuple[Array, ...]  # for each shared prior, the unit of what it is on, for each of its coordinates
+    shapes: Array  # (correlation,): the LKJ shapes
 
 
 class Assignment(NamedTuple):
     """A prior for each coordinate of one model."""
 
     priors: dict[tuple[Prior, bool], list[int]]  # (prior, whether it is a default) -> coordinates
-    correlations: dict[int, float]
-    stated: np.ndarray  # whether the user gave the prior
-    lean: np.ndarray
+    correlations: dict[int, float]  # coordinate -> LKJ shape
+    stated: np.ndarray  # (coordinate,): whether the user gave the prior
+    favoured_side: np.ndarray  # (coordinate,): each prior's `favoured_side`
     flips: list[Flip]  # the sign changes that leave the prior as it is
-    lifted: tuple[int, ...]
+    lifted: tuple[int, ...]  # the variances that make room for their covariances
 
 
 @lru_cache(maxsize=64)
 def assign(model: Model, priors: tuple[tuple[str, str], ...], shrunk: tuple[int, ...]) -> Assignment:
-    """Where selectors overlap, the later one holds."""
+    """The prior of each coordinate that is not `shrunk`: the user's, or a default. A later selector overrides."""
     chosen: dict[int, Prior] = {}
     for selector, text in priors:
         prior = parse_prior(text)
@@ -90,7 +93,7 @@ def assign(model: Model, priors: tuple[tuple[str, str], ...], shrunk: tuple[int,
         if not (coordinates := sorted(set(alone.argmax(axis=1).tolist()) - set(shrunk))):
             raise InputError(f"The prior on '{selector}' reaches no parameter that is free and not penalized.")
         chosen |= dict.fromkeys(coordinates, prior)
-    runs: dict[tuple[Prior, bool], list[int]] = {}
+    shared_priors: dict[tuple[Prior, bool], list[int]] = {}
     correlations: dict[int, float] = {}
     for j, parameter in enumerate(model.coordinates):
         if j in shrunk:
@@ -99,26 +102,39 @@ def assign(model: Model, priors: tuple[tuple[str, str], ...], shrunk: tuple[int,
             continue
         is_correlation = parameter.kind.endswith("covariance") and np.count_nonzero(model.map.basis[:, j]) == 1
         prior = chosen.get(j, _SD if parameter.kind == "variance" else _UNIFORM if is_correlation else _LOCATION)
-        _check(prior, parameter.name, parameter.kind == "variance", is_correlation)
+        _check_prior(prior, parameter.name, parameter.kind == "variance", is_correlation)
         if prior.family == "lkj":
             correlations[j] = prior.arguments[0]
         else:
-            runs.setdefault((prior, j not in chosen), []).append(j)
+            shared_priors.setdefault((prior, j not in chosen), []).append(j)
     for block in find_blocks(model.layout, tuple(correlations)):
         if len({correlations[j] for j in block.sampled[block.sampled >= 0]}) > 1:
             raise InputError("Correlations that form one matrix must all have the same lkj prior.")
     size = range(len(model.coordinates))
-    lean = np.array([chosen[j].lean if j in chosen else 0.0 for j in size])
-    flips = model.flips_keeping(np.flatnonzero(lean).tolist())
+    favoured_side = np.array([chosen[j].favoured_side if j in chosen else 0.0 for j in size])
+    flips = model.flips_keeping(np.flatnonzero(favoured_side).tolist())
     return Assignment(
-        runs, correlations, np.array([j in chosen for j in size]), lean, flips, _lifted(model, runs, correlations)
+        shared_priors,
+        correlations,
+        np.array([j in chosen for j in size]),
+        favoured_side,
+        flips,
+        _lifted_variances(model, shared_priors, correlations),
     )
 
 
-def _lifted(model: Model, runs: dict[tuple[Prior, bool], list[int]], correlations: dict[int, float]) -> tuple[int, ...]:
-    """In each block with a covariance that varies as it is, the variances that are not tied and have no upper bound."""
+def _lifted_variances(
+    model: Model, shared_priors: dict[tuple[Prior, bool], list[int]], correlations: dict[int, float]
+) -> tuple[int, ...]:
+    """The coordinates of the variances that rise to keep S positive definite.
+
+    They are those without a tie or an upper bound, in each block with a covariance that is not sampled as a
+    correlation.
+    """
     layout, alone = model.layout, np.count_nonzero(model.map.basis, axis=0) == 1
-    variances = [j for (prior, _), where in runs.items() if prior.on and prior.family != "uniform" for j in where]
+    variances = [
+        j for (prior, _), where in shared_priors.items() if prior.on and prior.family != "uniform" for j in where
+    ]
     blocks = find_blocks(layout, tuple(j for j in variances if alone[j]))
     found: list[int] = []
     for block in blocks:
@@ -129,7 +145,8 @@ def _lifted(model: Model, runs: dict[tuple[Prior, bool], list[int]], correlation
     return tuple(found)
 
 
-def _check(prior: Prior, name: str, is_variance: bool, is_correlation: bool) -> None:
+def _check_prior(prior: Prior, name: str, is_variance: bool, is_correlation: bool) -> None:
+    """Raise an InputError if this kind of parameter cannot have the prior."""
     if prior.family == "lkj" and not is_correlation:
         raise InputError(f"lkj is a prior for covariances that are free and not tied, and {name} is not one.")
     if is_variance and not prior.on:
@@ -144,28 +161,28 @@ def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> 
     """The priors for one sample, and start values for u followed by the shrunk coordinates."""
     model, (theta, units, _) = sample.model, start_values(sample)
     for flip in model.flips:
-        if (np.sign(assignment.lean) * theta / units) @ (flip.signs - 1) > 0:
+        if (np.sign(assignment.favoured_side) * theta / units) @ (flip.signs - 1) > 0:
             theta = theta * flip.signs
     spread = 1 + np.abs(sample.means / np.sqrt(np.diagonal(sample.covariances, axis1=1, axis2=2))).max()
     widths = units * np.array([spread if p.name.rstrip(")").endswith("~1") else 1 for p in model.coordinates])
-    runs, arguments, scales, starts = [], [], [], []
+    shared_priors, arguments, scales, starts = [], [], [], []
     for (prior, is_default), where in assignment.priors.items():
-        run, root = Run(prior.family, prior.on, tuple(where)), 1 / POWERS.get(prior.on, 1)
+        shared, root = SharedPrior(prior.family, prior.on, tuple(where)), 1 / POWERS.get(prior.on, 1)
         scale = widths[where] ** root if is_default else np.ones(len(where))
-        start = theta[where] if run.support == "real" else np.maximum(theta[where], units[where] / 10) ** root
-        if run.support == "interval":
+        start = theta[where] if shared.support == "real" else np.maximum(theta[where], units[where] / 10) ** root
+        if shared.support == "interval":
             lower, upper = prior.arguments
             start = special.logit(
                 np.clip(((start if prior.on else theta[where]) - lower) / (upper - lower), 0.05, 0.95)
             )
-        runs.append(run)
+        shared_priors.append(shared)
         arguments.append(np.array(prior.arguments))
         scales.append(scale)
-        starts.append(np.log(start / scale) if run.support == "positive" else start / scale)
+        starts.append(np.log(start / scale) if shared.support == "positive" else start / scale)
     structure = Structure(
         likelihood_of(model, "A prior"),
         sample.complete,
-        tuple(runs),
+        tuple(shared_priors),
         tuple(assignment.correlations),
         shrunk,
         assignment.lifted,
@@ -175,30 +192,31 @@ def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> 
 
 
 def constrain(structure: Structure, values: Values, u: Array, shrunk: Array) -> tuple[Array, Array]:
-    """θ, and the log prior density of u with its Jacobian."""
+    """θ (coordinate,) from u (unshrunk,) and the shrunk coordinates, and the log prior of u with its Jacobian."""
     parts, sampled, first = [], [], 0
-    for run, arguments, units in zip(structure.runs, values.arguments, values.units, strict=True):
-        x, jacobian = _onto_support(run.support, u[first : first + len(run.coordinates)], arguments)
+    for shared, arguments, units in zip(structure.shared_priors, values.arguments, values.units, strict=True):
+        x, jacobian = _onto_support(shared.support, u[first : first + len(shared.coordinates)], arguments)
         sampled.append((x, jacobian))
-        parts.append((x * units) ** POWERS.get(run.on, 1))
-        first += len(run.coordinates)
+        parts.append((x * units) ** POWERS.get(shared.on, 1))
+        first += len(shared.coordinates)
     order = np.full(structure.layout.size, -1)
-    known = [j for run in structure.runs for j in run.coordinates] + list(structure.shrunk)
+    known = [j for shared in structure.shared_priors for j in shared.coordinates] + list(structure.shrunk)
     order[known] = np.arange(len(known))
     theta = take(jnp.concatenate([*parts, shrunk]), order)
     theta, growth, density = fill_covariances(
         structure.layout, structure.correlations, structure.lifted, theta, u[first:], values.shapes
     )
-    for run, arguments, (x, jacobian) in zip(structure.runs, values.arguments, sampled, strict=True):
-        if set(run.coordinates) & set(structure.lifted):
+    for shared, arguments, (x, jacobian) in zip(structure.shared_priors, values.arguments, sampled, strict=True):
+        if set(shared.coordinates) & set(structure.lifted):
             # The prior is on x = (variance / unit)^(1/power), which grows with the variance.
-            grown = take(growth, np.array(run.coordinates))
-            x, jacobian = x * jnp.exp(grown / POWERS[run.on]), jacobian + (1 / POWERS[run.on] - 1) * grown
-        density += (FAMILIES[run.family].distribution(*arguments, validate_args=False).log_prob(x) + jacobian).sum()
+            grown = take(growth, np.array(shared.coordinates))
+            x, jacobian = x * jnp.exp(grown / POWERS[shared.on]), jacobian + (1 / POWERS[shared.on] - 1) * grown
+        density += (FAMILIES[shared.family].distribution(*arguments, validate_args=False).log_prob(x) + jacobian).sum()
     return theta, density + _derived_variances(structure.layout, theta)
 
 
 def _onto_support(support: str, u: Array, arguments: Array) -> tuple[Array, Any]:
+    """x = u, exp(u) or lower + (upper − lower)·logistic(u), by the support, and log|dx/du| up to a constant."""
     if support == "real":
         return u, 0.0
     if support == "positive":
@@ -208,7 +226,7 @@ def _onto_support(support: str, u: Array, arguments: Array) -> tuple[Array, Any]
 
 
 def _derived_variances(layout: Layout, theta: Array) -> Any:
-    """A variance that follows from a constraint or a group difference has to be positive too."""
+    """A log density: 0 if every variance that a constraint or a group difference sets is positive, and else −∞."""
     entries = np.diag(layout.places.s)
     entries = entries[(entries >= 0) & (entries < layout.varying)]
     basis = layout.basis[:, entries]

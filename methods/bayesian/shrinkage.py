@@ -16,6 +16,7 @@ from simstudy.sem.model.compiled import Model
 
 
 def _each(name: str, distribution: dist.Distribution, count: int) -> Array:
+    """A sample site of `count` independent values, one for each shrunk parameter."""
     return numpyro.sample(name, distribution.expand([count]))
 
 
@@ -29,7 +30,7 @@ class Bayes(ShrinkagePrior):
 
 @register("bayes_ridge")
 class BayesRidge(ShrinkagePrior):
-    """Equation 2 with a `variance`, and equations 3 and 4 without."""
+    """A normal prior: equation 2 with a `variance`, and equations 3 and 4 without."""
 
     formula = "θ ~ N(0, v), with the variance v fixed, or v ~ Uniform(0, 1)"
     swept = "variance"
@@ -67,7 +68,10 @@ class BayesLasso(ShrinkagePrior):
 
 @register("balasso")
 class BaLasso(ShrinkagePrior):
-    """Equations 5 to 8. Integrating γ_j² out of 6 and 8 leaves τ_j² ~ Lomax(α, 2β), a Pareto less its minimum."""
+    """The Bayesian adaptive lasso of equations 5 to 8.
+
+    Integrating γ_j² out of 6 and 8 leaves τ_j² ~ Lomax(α, 2β), a Pareto less its minimum.
+    """
 
     formula = "θ ~ N(0, ψτ²), τ² ~ Gamma(1, γ²/2), 1/ψ ~ Gamma(α, β), γ² ~ Gamma(α, β), each for its own θ"
     alpha: Positive = 1.0
@@ -81,7 +85,7 @@ class BaLasso(ShrinkagePrior):
 
 @register("horseshoe")
 class Horseshoe(ShrinkagePrior):
-    """Equations 9 to 11, in which `global_scale` is 1."""
+    """The horseshoe of equations 9 to 11, in which `global_scale` is 1."""
 
     formula = "θ ~ N(0, ρ²τ²), ρ ~ C⁺(0, 1) for each θ, τ ~ C⁺(0, global_scale)"
     swept = "global_scale"
@@ -91,6 +95,7 @@ class Horseshoe(ShrinkagePrior):
         return self.global_scale * numpyro.sample("tau", dist.HalfCauchy(1.0)) * self.local_scales(count)
 
     def local_scales(self, count: int) -> Array:
+        """The local scales, with the shape (count,), that multiply τ."""
         return _each("rho", dist.HalfCauchy(1.0), count)
 
 
@@ -109,7 +114,10 @@ class _LogCauchyProduct(dist.Distribution):
 
 @register("horseshoe_plus")
 class HorseshoePlus(Horseshoe):
-    """Equations 12 to 15, with η_j integrated out: ρ_j ~ C⁺(0, τη_j) is τ times two standard half-Cauchy variables."""
+    """The horseshoe+ of equations 12 to 15.
+
+    η_j is integrated out: ρ_j ~ C⁺(0, τη_j) is τ times two standard half-Cauchy variables.
+    """
 
     formula = "θ ~ N(0, ρ²), ρ ~ C⁺(0, τη) and η ~ C⁺(0, 1) for each θ, τ ~ C⁺(0, global_scale)"
 
@@ -119,7 +127,7 @@ class HorseshoePlus(Horseshoe):
 
 @register("regularized_horseshoe")
 class RegularizedHorseshoe(ShrinkagePrior):
-    """Piironen and Vehtari (2017). By default a fifth of the parameters are expected to be non-zero."""
+    """The prior of Piironen and Vehtari (2017). By default a fifth of the parameters are expected to be non-zero."""
 
     formula = "θ ~ N(0, c²ρ²τ² / (c² + ρ²τ²)), ρ ~ C⁺(0, 1), τ ~ C⁺(0, p₀ / ((K − p₀)√N)), c² ~ InvGamma(ν/2, νs²/2)"
     expected_nonzero: Positive | None = None

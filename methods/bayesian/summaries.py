@@ -33,21 +33,21 @@ def summarize(values: np.ndarray, settings: Sampling) -> dict[str, np.ndarray]:
 
 
 def point_estimates(rows: np.ndarray, settings: Sampling) -> np.ndarray:
-    """The mean, median or mode of each row of draws."""
+    """The mean, median or mode of each row of draws (parameter, draw), with the shape (parameter,)."""
     if settings.estimate == "mode":
         return np.array([_mode(row) for row in np.sort(rows)])
     return np.median(rows, axis=1) if settings.estimate == "median" else rows.mean(axis=1)
 
 
 def highest_density(ordered: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-    """The shortest interval that holds this share of each sorted row."""
+    """The limits (parameter,) of the shortest interval that holds `level` of the sorted draws (parameter, draw)."""
     span, rows = min(int(level * ordered.shape[1]), ordered.shape[1] - 1), np.arange(len(ordered))
     first = np.argmin(ordered[:, span:] - ordered[:, : ordered.shape[1] - span], axis=1)
     return ordered[rows, first], ordered[rows, first + span]
 
 
 def _mode(ordered: np.ndarray) -> float:
-    """The peak of a Gaussian kernel estimate with Silverman's bandwidth, which follows a spike through the IQR."""
+    """The peak of a Gaussian kernel estimate of sorted draws. Silverman's bandwidth uses the IQR, so a spike shows."""
     low, first, third, high = quantiles(ordered[None], [0.005, 0.25, 0.75, 0.995])[:, 0]
     bandwidth = 0.9 * min(ordered.std(), (third - first) / 1.34) * len(ordered) ** -0.2
     if not bandwidth > 0:
@@ -59,7 +59,7 @@ def _mode(ordered: np.ndarray) -> float:
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class SampledFit(Fit):
-    """`run.values` has a row for each of the free `parameters`."""
+    """A fit from NUTS, whose status says if the chains converged. `run.values` is (free parameter, chain, draw)."""
 
     run: Run
 

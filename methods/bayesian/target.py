@@ -19,16 +19,18 @@ from simstudy.numerics.backend import compiled, jax, jnp
 
 
 class Data(NamedTuple):
+    """The arrays that the compiled posterior takes as arguments."""
+
     statistics: Any  # the likelihood's data
     n: Array
     values: Values
     coordinates: Coordinates
     prior: Any  # a traced ShrinkagePrior, or None
-    units: Array  # multiplies each scale
+    units: Array  # (shrunk,): multiplies each prior SD s_j
 
 
 class Posterior(NamedTuple):
-    """A `sampler.Target`, whose draws are θ and the prior's `inclusion` site, if it has one."""
+    """A `sampler.driver.Target`, whose draws are θ and the prior's `inclusion` site, if it has one."""
 
     structure: Structure
 
@@ -36,19 +38,21 @@ class Posterior(NamedTuple):
         return self.structure.layout.size + latent_sites.count_values(lambda: self._scales(data))
 
     def potential(self, position: Array, data: Data) -> Array:
-        theta, density, _ = self._unfold(position, data)
+        """The negative log posterior at a position, N/2 · D(θ) less the log prior and the log-Jacobians."""
+        theta, density, _ = self._transform(position, data)
         deviance = self.structure.likelihood.differentiable_value(theta, data.statistics, self.structure.complete)
         return data.n / 2 * deviance - density
 
     def draw(self, position: Array, data: Data) -> dict[str, Array]:
-        theta, _, sites = self._unfold(position, data)
+        theta, _, sites = self._transform(position, data)
         return {"theta": theta} | ({"inclusion": sites["inclusion"]} if "inclusion" in sites else {})
 
     def _scales(self, data: Data) -> Array:
         count = len(self.structure.shrunk)
         return data.prior.scales(count, data.n) * data.units if count else jnp.ones(0)
 
-    def _unfold(self, position: Array, data: Data) -> tuple[Array, Array, dict[str, Array]]:
+    def _transform(self, position: Array, data: Data) -> tuple[Array, Array, dict[str, Array]]:
+        """θ (coordinate,), the log prior with its Jacobians, and the prior's sites, at a position [w, z, own]."""
         informed = data.coordinates
         w, z, own = jnp.split(position, [self.structure.unshrunk, self.structure.layout.size])
         scales, density, sites, _ = latent_sites.evaluate(lambda: self._scales(data), own)
@@ -58,7 +62,7 @@ class Posterior(NamedTuple):
             guess = factors.carriers.powers[len(w) :] @ factors.logs(informed.mode + noise)[0]
             scales *= jnp.exp(-guess)
         root = 1 / jnp.sqrt(1 + informed.precision * scales**2)
-        ratio = root * (root * scales * informed.pull + z)  # θ / s
+        ratio = root * (root * scales * informed.score + z)  # θ / s
         shrunk = scales * ratio
         u = informed.centre + informed.slopes @ shrunk + noise
         if has_scales:
@@ -69,8 +73,8 @@ class Posterior(NamedTuple):
 
 
 @compiled(static=1)
-def position_holding(posterior: Posterior, data: Data, shrunk: Array) -> Array:
-    """A position whose scales are the likeliest for these values of the shrunk parameters, to about 10%."""
+def position_for_shrunk(posterior: Posterior, data: Data, shrunk: Array) -> Array:
+    """A position with w = z = 0, whose prior SDs are the likeliest for these `shrunk` values, to about 10%."""
 
     def misfit(own: Array) -> Array:
         scales, density, _, _ = latent_sites.evaluate(lambda: posterior._scales(data), own)
@@ -83,5 +87,5 @@ def position_holding(posterior: Posterior, data: Data, shrunk: Array) -> Array:
 
 
 def log_jacobian(root: Array) -> Array:
-    """½ log a. The Jacobian's log s cancels against the normal density's −log s."""
+    """½ log a, from `root` = √a. The Jacobian's log s cancels against the normal density's −log s."""
     return jnp.log(root)

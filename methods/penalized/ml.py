@@ -28,9 +28,10 @@ class WaldFit(Fit):
     """A fit whose standard errors, if it has any, come from Cov(θ̂)."""
 
     method: Any
-    covariance: np.ndarray | None = None
+    covariance: np.ndarray | None = None  # (coordinate, coordinate)
 
     def add_intervals(self) -> None:
+        """Add the columns `se`, `lower` and `upper`: the delta method's standard error, and estimate ± z·se."""
         if self.theta is not None and self.covariance is not None:
             estimate = self.columns["estimate"]
             se = np.where(np.isnan(estimate), np.nan, standard_errors(self.model, self.theta, self.covariance))
@@ -47,7 +48,7 @@ class WaldFit(Fit):
 
 @register("ml")
 class MaximumLikelihood(Method):
-    """Nothing is penalized. `se` defaults to the expected information, or the observed one under missing data."""
+    """The fit with no penalty. `se` defaults to the expected information, or the observed one under missing data."""
 
     formula = "minimize F_ML"
     se: StandardErrors | None = None
@@ -64,7 +65,7 @@ class MaximumLikelihood(Method):
         return self.fit_subset(sample, np.ones(len(sample.model.coordinates), dtype=bool))
 
     def fit_subset(self, sample: Sample, free: np.ndarray, start: np.ndarray | None = None) -> Fit:
-        """Fit the `free` coordinates, with the others at zero."""
+        """The fit of the coordinates in the mask `free` (coordinate,), with the others held at zero."""
         model = sample.model
         if self.se == "robust":
             sample.require_cases("Robust standard errors")

@@ -17,7 +17,7 @@ from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
 
-_STEPPING_STONES = 16
+_SEARCH_LAMBDAS = 16
 
 
 @dataclass
@@ -25,21 +25,23 @@ class Path:
     """Solutions from the largest λ to the smallest, with signs aligned."""
 
     sample: Sample
-    lambdas: np.ndarray
+    lambdas: np.ndarray  # (λ,), falling
     points: Points
     problem: Problem
 
     @property
     def weights(self) -> np.ndarray:
+        """Each coordinate's multiple of λ, with the shape (coordinate,)."""
         return self.problem.weights
 
     @cached_property
     def nonzero(self) -> np.ndarray:
+        """A mask (λ, coordinate) of the estimates that are non-zero or unpenalized."""
         return (self.points.theta != 0) | (self.weights == 0)
 
     @cached_property
-    def _inspection(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each λ: the coordinates that are not identified, those without any effect, and the count of the rest.
+    def _identification(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The arrays `involved`, `idle` and `npar`, which share their Hessians H.
 
         Only coordinates on which the penalty is locally flat can be unidentified. Under a penalty with positive
         curvature C the count is the effective number, tr[(H + C)⁻¹H] over the non-zero coordinates.
@@ -78,15 +80,18 @@ class Path:
 
     @property
     def involved(self) -> np.ndarray:
-        return self._inspection[0]
+        """A mask (λ, coordinate) of the coordinates that are not identified."""
+        return self._identification[0]
 
     @property
     def idle(self) -> np.ndarray:
-        return self._inspection[1]
+        """A mask (λ, coordinate) of the coordinates that have no effect on the fit, as their factor has dropped out."""
+        return self._identification[1]
 
     @property
     def npar(self) -> np.ndarray:
-        return self._inspection[2]
+        """The effective number of parameters, with the shape (λ,). Idle coordinates do not count."""
+        return self._identification[2]
 
     @cached_property
     def logl(self) -> np.ndarray:
@@ -98,7 +103,10 @@ class Path:
 
     @property
     def objective(self) -> np.ndarray:
-        """F + Σ P. Where the saturated model has no minimum, F keeps a constant: log|S| + p under ML."""
+        """F + Σ P with the shape (λ,).
+
+        Where the saturated model has no minimum, F keeps a constant: log|S| + p under ML.
+        """
         floor = np.nan_to_num(discrepancy_of(self.sample.model).floor(self.sample))
         return (self.points.objective - floor) / self.problem.penalty_scale
 
@@ -117,20 +125,24 @@ def solve_path(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Path:
             _keep_better(model, points, _upward(sample, problem, start_values(sample).theta, lambdas))
     else:
         # The search needs weak and strong penalties, whichever λ were asked for.
-        rising = np.union1d(lambdas, lambda_grid(sample, problem, _STEPPING_STONES))
-        points = _with_factors_revived(sample, problem, rising[::-1])
+        rising = np.union1d(lambdas, lambda_grid(sample, problem, _SEARCH_LAMBDAS))
+        points = _search_over_factors(sample, problem, rising[::-1])
         points = Points(*(array[::-1][np.searchsorted(rising, lambdas)] for array in points))
     return Path(sample, lambdas, points._replace(theta=model.align(points.theta)), problem)
 
 
-def _with_factors_revived(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:
-    """A factor whose loadings are all 0 is a local minimum at every λ, and a path that has lost it never regains it.
+def _search_over_factors(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:
+    """The best solutions at falling `lambdas`, for a model in which the penalty can remove a whole factor.
 
-    So the path is also followed up from all the factors for as long as they stand, and down again from there. Then the
+    A factor whose loadings are all 0 is a local minimum at every λ, and a path that has lost it never regains it. So
+    the path is also followed up from all the factors for as long as they remain, and down again from there. Then the
     weakest of them is removed, and the same is done for the others.
     """
     model, points = sample.model, _downward(sample, problem, lambdas)
-    starts, removable = start_values(sample), model.holders[~(model.holders @ (problem.weights == 0))]
+    starts, removable = (
+        start_values(sample),
+        model.factor_coordinates[~(model.factor_coordinates @ (problem.weights == 0))],
+    )
     # The first attempt begins halfway, since a weak penalty lets the factors rotate away from a sparse start.
     middle = int(np.argmax(lambdas**2 <= lambdas[0] * lambdas[lambdas > 0][-1]))
     attempts = [(theta, len(lambdas) - 1) for theta in (starts.theta, *(scattered_start(sample, s) for s in range(2)))]
@@ -138,9 +150,9 @@ def _with_factors_revived(sample: Sample, problem: Problem, lambdas: np.ndarray)
         for _ in removable:
             upward = _upward(sample, problem, theta, lambdas[: first + 1])
             _keep_better(model, Points(*(array[: first + 1] for array in points)), upward)
-            standing = ((upward.theta != 0) @ removable.T).sum(axis=1) * upward.converged
-            if standing.any():
-                first = int(standing.argmax())
+            remaining = ((upward.theta != 0) @ removable.T).sum(axis=1) * upward.converged
+            if remaining.any():
+                first = int(remaining.argmax())
                 theta = upward.theta[first]
                 below = solve(discrepancy_of(model), problem, theta, lambdas[first:])
                 _keep_better(model, Points(*(array[first:] for array in points)), below)
@@ -152,18 +164,26 @@ def _with_factors_revived(sample: Sample, problem: Problem, lambdas: np.ndarray)
 
 
 def _downward(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:
-    """From the model without penalized parameters. With more of them than cases, the path ends where minima do."""
+    """The solutions from the largest λ to the smallest, starting at the model without penalized parameters.
+
+    With no more cases than variables, the path ends at the first λ at which no minimum is found.
+    """
     null = maximize(sample, problem.weights == 0)
     start = null.theta if null.converged else start_values(sample).theta
     return solve(discrepancy_of(sample.model), problem, start, lambdas, sample.is_singular)
 
 
 def _upward(sample: Sample, problem: Problem, start: np.ndarray, lambdas: np.ndarray) -> Points:
+    """The solutions found from `start` at the smallest λ up to the largest, in the falling order of `lambdas`."""
     return Points(*(array[::-1] for array in solve(discrepancy_of(sample.model), problem, start, lambdas[::-1])))
 
 
 def _keep_better(model: Model, points: Points, others: Points) -> None:
-    """A minimum wins over a run that did not converge, unless it has lost a factor and that run lies far below it."""
+    """Overwrite `points` with `others` at each λ where those are better.
+
+    The lower objective is better. But a minimum wins over a run that did not converge, unless it has lost a factor and
+    that run lies far below it.
+    """
     lower = others.objective < points.objective - 1e-9
     better = np.where(others.converged == points.converged, lower, others.converged)
     for i in np.flatnonzero(others.converged != points.converged):
@@ -178,7 +198,7 @@ def _keep_better(model: Model, points: Points, others: Points) -> None:
 
 
 def lambda_grid(sample: Sample, problem: Problem, count: int) -> np.ndarray:
-    """Values evenly spaced in log λ, from one that removes (nearly) everything to one that changes (nearly) nothing."""
+    """`count` values evenly spaced in log λ, from one that removes nearly everything to one that changes little."""
     starts, weights = start_values(sample), problem.weights
     penalized, units = (weights > 0) & np.isfinite(weights), problem.penalty_units
     null = maximize(sample, weights == 0)
@@ -194,8 +214,10 @@ def lambda_grid(sample: Sample, problem: Problem, count: int) -> np.ndarray:
         # Ridge multiplies an estimate by about H / (H + λP″).
         ratio = information / (curvature * weights[penalized])
         return np.geomspace(100 * ratio.max(), ratio.min() * min(1e-3, 0.1 / sample.n), count)
-    pull = np.abs(null.gradient * units)[penalized] if anchored else 2 * information * (starts.units / units)[penalized]
+    gradient_size = (
+        np.abs(null.gradient * units)[penalized] if anchored else 2 * information * (starts.units / units)[penalized]
+    )
     noise = np.sqrt(2 * information / sample.n)  # the gradient's standard error at a true zero
-    top = (np.maximum(pull, noise / 10) / weights[penalized]).max() / slope * (1 + 1e-4)
+    top = (np.maximum(gradient_size, noise / 10) / weights[penalized]).max() / slope * (1 + 1e-4)
     bottom = np.median(noise / weights[penalized]) / slope / 10
     return np.geomspace(top, np.clip(bottom, top * 1e-6, top / 100), count)

@@ -7,15 +7,17 @@ from simstudy.numerics.backend import jax, jnp
 
 
 class _Search(NamedTuple):
-    step: Array
-    active: Array
-    sign: Array
+    step: Array  # (coordinate,): d
+    active: Array  # (coordinate,): whether x + d may be non-zero
+    sign: Array  # (coordinate,): the sign at which x + d is held
     rounds: Array
     done: Array
 
 
 def proximal_step(hessian: Array, gradient: Array, weight: Array, point: Array, free: Array) -> Array:
     """The d that minimizes gᵀd + ½ dᵀHd + Σ w|x + d| over the free coordinates. NaN if H is not positive definite.
+
+    H has the shape (coordinate, coordinate). The other arguments, of which `point` is x, and d have (coordinate,).
 
     This is a monotone active-set method. Each round solves for the non-zero coordinates with their signs held, and
     moves no further than where the objective is known to fall, so it cannot cycle when H is nearly singular.
@@ -26,6 +28,7 @@ def proximal_step(hessian: Array, gradient: Array, weight: Array, point: Array, 
         return step @ (gradient + hessian @ step / 2) + weight @ (jnp.abs(point + step) - jnp.abs(point))
 
     def entering(step: Array, active: Array, sign: Array) -> tuple[Array, Array]:
+        """A mask of the zero coordinates whose slope exceeds their weight, and the signs with theirs set downhill."""
         slope = gradient + hessian @ step
         violated = free & ~active & (jnp.abs(slope) > weight + 1e-10)
         return violated, jnp.where(violated, -jnp.sign(slope), sign)

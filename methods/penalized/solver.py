@@ -17,35 +17,37 @@ TOLERANCE = 1e-6
 """The largest violation of the optimality conditions, each divided by √H_jj so that it has no unit."""
 
 _STEPS = 300
-_LANES = 64  # the values of λ in one compiled call
+_LAMBDAS_PER_CALL = 64  # a fixed length, so that paths of any length share one compilation
 
 
 class Problem(NamedTuple):
+    """The data and the penalty of an objective: the discrepancy plus penalty_scale · Σ P(|θ_j| / u_j; λ w_j)."""
+
     data: Data
-    units: Array  # each coordinate's own unit
-    weights: Array  # each coordinate's multiple of λ: 0 if unpenalized, and infinite to hold it at zero
-    penalty_units: Array  # u, in which the penalty measures each coordinate
-    penalty_scale: Array  # multiplies the penalty, to put it on the scale of the discrepancy's value
+    units: Array  # (coordinate,): the natural units, from `start_values`
+    weights: Array  # (coordinate,): w, the multiple of λ. It is 0 if unpenalized, and infinite to hold θ_j at zero
+    penalty_units: Array  # (coordinate,): u, in which the penalty measures θ
+    penalty_scale: Array  # (): puts the penalty on the scale of the discrepancy's value
     penalty: Any  # a pytree with a method value(size, strength)
 
 
 class Points(NamedTuple):
-    """Solutions, with λ on the first axis."""
+    """Solutions along a path. A single solution has the same fields without the axis of λ."""
 
-    theta: Array
-    misfit: Array  # the discrepancy's value
-    objective: Array
-    converged: Array
-    gradient: Array  # of the discrepancy
-    slope: Array  # the penalty's derivative in |θ|, from the right at zero
-    curvature: Array  # its second derivative
+    theta: Array  # (λ, coordinate)
+    misfit: Array  # (λ,): the discrepancy's value
+    objective: Array  # (λ,): the misfit plus the penalty
+    converged: Array  # (λ,)
+    gradient: Array  # (λ, coordinate): of the discrepancy
+    slope: Array  # (λ, coordinate): the penalty's derivative in |θ|, from the right at zero
+    curvature: Array  # (λ, coordinate): the penalty's second derivative
 
 
 class _Iterate(NamedTuple):
     point: Points
-    scale: Array
-    violation: Array
-    damping: Array
+    scale: Array  # (coordinate,): about 1/√H_jj
+    violation: Array  # the largest violation of the optimality conditions, times `scale`
+    damping: Array  # added to the diagonal of the scaled Hessian
     wait: Array  # Fisher steps to take before Newton's is tried again
     steps: Array
 
@@ -53,10 +55,13 @@ class _Iterate(NamedTuple):
 def solve(
     discrepancy: Discrepancy, problem: Problem, start: np.ndarray, lambdas: np.ndarray, give_up: bool = False
 ) -> Points:
-    """Solve at each λ in turn, from the last solution. With `give_up`, stop at the first that does not converge."""
+    """The solution at each of `lambdas` in turn, started from the last one that converged.
+
+    With `give_up`, the λ after one that does not converge in the same compiled call are left unsolved.
+    """
     pieces = []
-    for first in range(0, len(lambdas), _LANES):
-        block, padded = lambdas[first : first + _LANES], np.zeros(_LANES)
+    for first in range(0, len(lambdas), _LAMBDAS_PER_CALL):
+        block, padded = lambdas[first : first + _LAMBDAS_PER_CALL], np.zeros(_LAMBDAS_PER_CALL)
         padded[: len(block)] = block
         start, points = _solve(discrepancy, problem, start, padded, len(block), give_up)
         pieces.append([np.asarray(array)[: len(block)] for array in points])
@@ -67,6 +72,7 @@ def solve(
 def _solve(
     discrepancy: Discrepancy, problem: Problem, start: Array, lambdas: Array, count: Array, give_up: Array
 ) -> tuple[Array, Points]:
+    """The start for the next call, and the solutions at the first `count` of the padded `lambdas`."""
 
     def next_lambda(state: tuple[Array, Array, Points]) -> tuple[Array, Array, Points]:
         index, theta, points = state
@@ -75,14 +81,14 @@ def _solve(
         following = jnp.where(give_up & ~point.converged, count, index + 1)
         return following, jnp.where(point.converged, point.theta, theta), points
 
-    empty = jax.tree.map(lambda array: jnp.broadcast_to(array, (_LANES, *array.shape)), _unsolved(start))
+    empty = jax.tree.map(lambda array: jnp.broadcast_to(array, (_LAMBDAS_PER_CALL, *array.shape)), _unsolved(start))
     start = jnp.where(jnp.isfinite(problem.weights), start, 0.0)
     return jax.lax.while_loop(lambda state: state[0] < count, next_lambda, (jnp.array(0), start, empty))[1:]
 
 
 @jax.jit
 def local_shape(penalty: Any, size: Array, strength: Array) -> tuple[Array, Array, Array]:
-    """P, P′ and P″ at each size."""
+    """The penalty P and its derivatives P′ and P″ in the size, elementwise at each `size` and `strength`."""
     ones = (jnp.ones_like(size),)
 
     def value_and_slope(at: Array) -> tuple[Array, Array]:
@@ -93,6 +99,7 @@ def local_shape(penalty: Any, size: Array, strength: Array) -> tuple[Array, Arra
 
 
 def _unsolved(theta: Array) -> Points:
+    """A placeholder at θ, with an infinite objective so that any solution is better."""
     nothing = jnp.zeros_like(theta)
     return Points(
         theta, jnp.array(jnp.nan, float), jnp.array(jnp.inf, float), jnp.array(False), nothing, nothing, nothing
@@ -100,6 +107,7 @@ def _unsolved(theta: Array) -> Points:
 
 
 def _minimize(discrepancy: Discrepancy, problem: Problem, start: Array, strength: Array) -> Points:
+    """The solution at λ = `strength`, by damped proximal Newton steps from `start`."""
     free = jnp.isfinite(problem.weights)
     penalized = free & (problem.weights > 0) & (strength > 0)
     strengths = jnp.where(penalized, strength * problem.weights, 1.0)
@@ -116,7 +124,7 @@ def _minimize(discrepancy: Discrepancy, problem: Problem, start: Array, strength
         return Points(theta, misfit, misfit + value.sum(), jnp.array(False), gradient, slope, curvature)
 
     def direction(state: _Iterate, newton: Array) -> tuple[Array, Array, Array]:
-        """The proposal, the fall that it predicts, and the coordinates' scales."""
+        """The proposed change in θ, the change in the objective that it predicts, and the coordinates' scales."""
         point, size = state.point, jnp.abs(state.point.theta)
         curved = discrepancy.curvature(point.theta, problem.data, newton.astype(float))
         # Locally P is a multiple of |θ| plus a quadratic. Fisher steps drop negative curvature, which majorizes it.
@@ -170,6 +178,9 @@ def _minimize(discrepancy: Discrepancy, problem: Problem, start: Array, strength
 
 
 def _violations(point: Points) -> Array:
-    """How far 0 lies from the subdifferential of the objective, for each coordinate."""
+    """The distance of 0 from the subdifferential of the objective, with the shape (coordinate,).
+
+    It is |g + P′ sign θ| where θ ≠ 0, and max(|g| − P′, 0) where θ = 0, with g the discrepancy's gradient.
+    """
     at_zero = jnp.maximum(jnp.abs(point.gradient) - point.slope, 0.0)
     return jnp.where(point.theta == 0, at_zero, jnp.abs(point.gradient + point.slope * jnp.sign(point.theta)))

@@ -12,16 +12,23 @@ _SINGULAR = 1e-11
 
 
 def expected_hessian(sample: Sample, theta: np.ndarray) -> np.ndarray:
+    """The expected Hessian H of the model's discrepancy at θ, with the shape (coordinate, coordinate)."""
     return discrepancy_of(sample.model).hessian(sample, theta)
 
 
 def without_effect(sample: Sample, hessian: np.ndarray) -> np.ndarray:
-    """The coordinates that do not move the fit at all, such as the covariances of a factor with no loadings left."""
+    """A mask (coordinate,) of those that do not move the fit at all: H_jj u_j² ≈ 0, with u_j the natural unit.
+
+    The covariances of a factor with no loadings left are an example.
+    """
     return np.diag(hessian) * start_values(sample).units ** 2 < 1e-20
 
 
 def unidentified(sample: Sample, hessian: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """Among the `free` coordinates, those that can change together without changing the fit."""
+    """A mask (coordinate,) of the `free` coordinates that can change together without changing the fit.
+
+    They have no effect, or take part in the null space of the free coordinates' Hessian, scaled to a unit diagonal.
+    """
     involved = free & without_effect(sample, hessian)
     rest = free & ~involved
     scale = np.sqrt(np.diag(hessian)[rest])

@@ -1,4 +1,4 @@
-"""What can be said of one point θ: its standardized values, and whether it is admissible."""
+"""The standardized solution at a point θ, and whether that point is admissible."""
 
 import numpy as np
 
@@ -16,7 +16,11 @@ def standardize(sample: Sample, theta: np.ndarray) -> np.ndarray:
 
 
 def solutions(sample: Sample, theta: np.ndarray) -> tuple[np.ndarray, Moments]:
-    """The standardized values and the moments of the observed variables, over any leading axes of θ."""
+    """The standardized values (..., parameter) and the observed variables' moments, from θ (..., coordinate).
+
+    A loading or path is multiplied by SD(source) / SD(target), and an intercept by 1 / SD. A variance is divided by the
+    variable's total variance, and a covariance S_ij by √|S_ii S_jj|.
+    """
     model, layout, k = sample.model, sample.model.layout, len(sample.model.predictors)
     a, b, s = layout.matrices(layout.entries(theta))
     effects = total_effects(a, layout.depth)
@@ -33,7 +37,7 @@ def solutions(sample: Sample, theta: np.ndarray) -> tuple[np.ndarray, Moments]:
 
 
 def inadmissibility(model: Model, theta: np.ndarray) -> str:
-    """Why no real population could have these values, or '' if one could."""
+    """A sentence that says why no population could have the variances and covariances in θ, or '' if one could."""
     s = model.layout.matrices(model.layout.entries(theta)).s
     names, variances = np.array(model.observed + model.latent), np.diagonal(s, axis1=1, axis2=2)
     if (negative := (variances < 0).any(axis=0)).any():

@@ -19,7 +19,11 @@ from simstudy.sem.syntax.table import Roles, build_table
 
 
 class Model:
-    """`parameters` are the rows of a table of estimates. θ holds the distinct free ones."""
+    """An analysis model, compiled for a set of groups.
+
+    `parameters` are the rows of a table of estimates: those of the parameter table, then the differences between
+    groups, then the `:=` definitions. θ holds the distinct free ones, which are its `coordinates`.
+    """
 
     def __init__(self, analysis: Analysis, groups: tuple[str, ...], has_missing_values: bool) -> None:
         self.analysis, self.groups, self.has_missing_values = analysis, groups, has_missing_values
@@ -51,7 +55,10 @@ class Model:
 
     @cached_property
     def positions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Both ends of each table row, counting through the observed and latent variables, predictors and constant."""
+        """The variable that each table row points at, and the one that it leaves, both with the shape (row,).
+
+        The indices count through the observed variables, the latent ones, the predictors and the constant.
+        """
         index = {name: i for i, name in enumerate((*self.observed, *self.latent, *self.predictors, ""))}
         target, source = np.array([[index[name] for name in row.entry.ends] for row in self.rows]).T
         return target, source
@@ -84,9 +91,11 @@ class Model:
 
     @cached_property
     def flips(self) -> list[signs.Flip]:
+        """The changes of factors' signs that leave the model as it is."""
         return self.flips_keeping(())
 
     def flips_keeping(self, pinned: Sequence[int]) -> list[signs.Flip]:
+        """The changes of factors' signs that leave the model, and the `pinned` coordinates, as they are."""
         return signs.find_flips(self.rows, self.map.offset, self.map.basis, self.latent, pinned, self.penalized)
 
     @cached_property
@@ -96,8 +105,8 @@ class Model:
         return len(self.groups) * (p * (p + 1) // 2 + p * self.layout.predictors)
 
     @cached_property
-    def holders(self) -> np.ndarray:
-        """The coordinates that keep a factor in the model, with the shape (factor in a group, coordinate).
+    def factor_coordinates(self) -> np.ndarray:
+        """A mask of the coordinates that keep a factor in the model, with the shape (factor in a group, coordinate).
 
         They are its loadings or, if it has none, its paths. A factor with a fixed arrow needs none, and has no row.
         """
@@ -111,19 +120,19 @@ class Model:
         return np.array(found, dtype=bool).reshape(-1, len(self.coordinates))
 
     def vanished(self, kept: np.ndarray) -> np.ndarray:
-        """How many factors are gone when only the coordinates that are `kept`, on the last axis, are non-zero."""
-        return np.sum(~(kept @ self.holders.T), axis=-1)
+        """The number of factors that drop out, with the shape (...), if only `kept` (..., coordinate) is non-zero."""
+        return np.sum(~(kept @ self.factor_coordinates.T), axis=-1)
 
     def is_anchored(self, kept: np.ndarray) -> bool:
-        """Whether no factor can shrink away, when the coordinates that are not `kept` are penalized."""
+        """Whether every factor stays in the model when the coordinates that are not `kept` shrink to zero."""
         return not self.vanished(kept)
 
     def rows_of(self, coordinates: np.ndarray) -> np.ndarray:
-        """Which rows of the linear map depend on the marked coordinates."""
+        """A mask (row,) of the linear map's rows that depend on the coordinates in a mask (coordinate,)."""
         return np.asarray(self.map.basis[:, coordinates].any(axis=1))
 
     def immovable(self, rows: np.ndarray) -> np.ndarray:
-        """The projector on the combinations of these rows that no θ changes, with the shape (row, row)."""
+        """The projector I − BB⁺ (row, row) on the combinations of these rows that no θ changes. B is their basis."""
         basis = self.map.basis[rows]
         basis = basis[:, basis.any(axis=0)]
         return (np.eye(len(basis)) - basis @ np.linalg.pinv(basis)).round(14)
@@ -133,21 +142,22 @@ class Model:
         return signs.align(theta, self.flips)
 
     def linear_values(self, theta: np.ndarray) -> np.ndarray:
-        """The table's rows and the group differences, from θ on the last axis."""
+        """The table's rows and the group differences, offset + basis·θ: from (..., coordinate) to (..., row)."""
         return self.map.offset + theta @ self.map.basis.T
 
     def values(self, theta: np.ndarray) -> np.ndarray:
-        """A value for each of `parameters`, from θ on the last axis."""
+        """The value of each of `parameters`, with the shape (..., parameter), from θ (..., coordinate)."""
         return self.with_definitions(self.linear_values(theta))
 
     def with_definitions(self, linear: np.ndarray) -> np.ndarray:
+        """The linear map's values (..., row) with the `:=` definitions appended, as (..., parameter)."""
         if not self.syntax.definitions:
             return linear
         named = named_values(self.map.parameters, self.syntax, linear)
         return np.concatenate([linear, *(named[name][..., None] for name, _ in self.syntax.definitions)], axis=-1)
 
     def depending_on(self, coordinates: np.ndarray) -> np.ndarray:
-        """Which of `parameters` depend on the coordinates that are marked on the last axis."""
+        """A mask (..., parameter) of the parameters that depend on the coordinates in a mask (..., coordinate)."""
         linear = coordinates @ np.abs(self.map.basis.T) > 0
         marked = {p.label: linear[..., r] for r, p in enumerate(self.map.parameters) if p.label}
         for name, expression in self.syntax.definitions:
@@ -155,16 +165,18 @@ class Model:
         return np.concatenate([linear, *(marked[name][..., None] for name, _ in self.syntax.definitions)], axis=-1)
 
     def on_penalized_rows(self, values: np.ndarray) -> np.ndarray:
-        """Spread one value for each penalized coordinate over `parameters`, with NaN elsewhere."""
+        """An array (parameter,) from one value for each penalized coordinate, with NaN at unpenalized parameters."""
         rows = np.flatnonzero([p.penalized for p in self.parameters])
         spread = np.full(len(self.parameters), np.nan)
         spread[rows] = values[np.abs(self.map.basis[rows][:, self.penalized]).argmax(axis=1)]
         return spread
 
     def units(self, sd: np.ndarray, residual_sd: np.ndarray | None = None) -> np.ndarray:
-        """The unit of each row and difference, from SDs with the shape (..., group, variable).
+        """The unit of each row and difference, as (..., row), from SDs with the shape (..., group, variable).
 
-        The variables are in the order of `positions`. A covariance is measured in `residual_sd`, where that is given.
+        It is SD(target) / SD(source) for a loading or path, the SD for an intercept, and the product of both SDs for a
+        variance or covariance. A covariance is measured in `residual_sd`, where that is given. The variables are in the
+        order of `positions`.
         """
         target, source = self.positions
         group = np.arange(len(self.rows)) * len(self.groups) // len(self.rows)
@@ -181,19 +193,22 @@ class Model:
 def compile_model(
     analysis: Analysis, groups: tuple[str, ...] = ("",), incomplete: frozenset[str] = frozenset()
 ) -> Model:
-    """Settle the options that depend on the data, and compile. `incomplete` names the variables with missing cells."""
-    settled, has_missing_values = _settled(analysis, len(groups), incomplete)
-    return _compile(settled, groups, has_missing_values)
+    """The compiled model, with the options that depend on the data resolved.
+
+    `incomplete` names the variables that have missing values.
+    """
+    resolved, has_missing_values = _resolve_options(analysis, len(groups), incomplete)
+    return _compile(resolved, groups, has_missing_values)
 
 
 @lru_cache(maxsize=256)
-def _settled(analysis: Analysis, groups: int, incomplete: frozenset[str]) -> tuple[Analysis, bool]:
-    """The options with none left open, and whether a variable that the model explains has missing values."""
+def _resolve_options(analysis: Analysis, groups: int, incomplete: frozenset[str]) -> tuple[Analysis, bool]:
+    """The analysis with `fixed_x` and `meanstructure` decided, and whether a modelled variable has missing values."""
     syntax = parse(analysis.model)
     roles = Roles(syntax)
-    gaps = set() if analysis.missing == "listwise" else incomplete & set(roles.observed)
-    fixed_x = not gaps & set(roles.exogenous) if analysis.fixed_x is None else analysis.fixed_x
-    has_missing_values = bool(gaps - set(roles.exogenous if fixed_x else ()))
+    with_missing = set() if analysis.missing == "listwise" else incomplete & set(roles.observed)
+    fixed_x = not with_missing & set(roles.exogenous) if analysis.fixed_x is None else analysis.fixed_x
+    has_missing_values = bool(with_missing - set(roles.exogenous if fixed_x else ()))
     needs_means = has_missing_values or any(t.entry.op == "~1" for t in syntax.terms)
     needs_means |= bool({"intercepts", "means"} & set(analysis.group_equal))
     if needs_means and analysis.meanstructure is False:

@@ -17,9 +17,11 @@ from simstudy.numerics import Array
 
 
 class Matrices(NamedTuple):
-    a: Array
-    b: Array
-    s: Array
+    """The RAM matrices, over any leading axes."""
+
+    a: Array  # (..., variable, variable): loadings and paths
+    b: Array  # (..., variable, predictor): intercepts, and slopes on the predictors
+    s: Array  # (..., variable, variable): variances and covariances of the residuals
 
 
 class Layout:
@@ -64,11 +66,11 @@ class Layout:
 
     @cached_property
     def places(self) -> Matrices:
-        """The entry in each cell of A, B and S, or -1 where the cell is zero."""
+        """The index of the entry at each position of A, B and S, or -1 where the matrix is always zero."""
         n = self.variables
-        cells = np.full((n, 2 * n + self.predictors), -1)
-        cells[self.targets, self.sources] = np.arange(len(self.targets))
-        a, b, s = np.split(cells, [n, n + self.predictors], axis=1)
+        indices = np.full((n, 2 * n + self.predictors), -1)
+        indices[self.targets, self.sources] = np.arange(len(self.targets))
+        a, b, s = np.split(indices, [n, n + self.predictors], axis=1)
         return Matrices(a, b, np.maximum(s, s.T))
 
     @cached_property
@@ -82,7 +84,7 @@ class Layout:
         return None
 
     def entries(self, theta: Array) -> Array:
-        """The entries' values, with shape (..., group, entry)."""
+        """The entries' values offset + basis·θ, with the shape (..., group, entry), from θ (..., coordinate)."""
         xp = theta.__array_namespace__()
         fixed = self.offset[:, self.varying :]
         if self.is_direct:
@@ -93,13 +95,17 @@ class Layout:
         return xp.concat([free, xp.broadcast_to(fixed, (*theta.shape[:-1], *fixed.shape))], axis=-1)
 
     def matrices(self, entries: Array) -> Matrices:
+        """A, B and S from the entries' values (..., entry), with the same leading axes."""
         xp = entries.__array_namespace__()
         padded = xp.concat([entries, xp.zeros((*entries.shape[:-1], 1))], axis=-1)
         return Matrices(*(padded[..., place] for place in self.places))
 
 
 def total_effects(a: Array, depth: int | None = None) -> Array:
-    """(I − A)⁻¹. With no path longer than `depth` it is (I + A)(I + A²)(I + A⁴)..., a finite product."""
+    """The total effects (I − A)⁻¹, with the shape (..., variable, variable).
+
+    If no path is longer than `depth`, this is the finite product (I + A)(I + A²)(I + A⁴)..., which needs no inverse.
+    """
     xp = a.__array_namespace__()
     identity = xp.eye(a.shape[-1])
     if depth is None:
@@ -119,15 +125,20 @@ class Moments(NamedTuple):
 
     @classmethod
     def of_observed(cls, layout: Layout, pi: np.ndarray, sigma: np.ndarray) -> Moments:
+        """The observed variables' part of a Π and a Σ that cover the latent variables too."""
         return cls(pi[..., : layout.observed, :], sigma[..., : layout.observed, : layout.observed])
 
 
 def observed_moments(layout: Layout, theta: np.ndarray) -> Moments:
+    """The implied Π and Σ of the observed variables in each group, from θ (..., coordinate)."""
     return Moments.of_observed(layout, *conditional_moments(layout, theta))
 
 
 def conditional_moments(layout: Layout, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Π and Σ in v | x ~ N(Πx, Σ), for every variable and group, over any leading axes of θ."""
+    """Π = (I − A)⁻¹B and Σ = (I − A)⁻¹S(I − A)⁻ᵀ in v | x ~ N(Πx, Σ), from θ (..., coordinate).
+
+    Their shapes are (..., group, variable, predictor) and (..., group, variable, variable).
+    """
     a, b, s = layout.matrices(layout.entries(theta))
     effects = total_effects(a, layout.depth)
     return effects @ b, effects @ s @ effects.mT

@@ -17,16 +17,17 @@ from simstudy.sem.syntax.table import Row
 
 @dataclass(frozen=True)
 class LinearMap:
-    """Covers the table's rows, followed by one row for each penalized difference between groups."""
+    """The map offset + basis·θ to the table's rows, followed by a row for each penalized difference between groups."""
 
     parameters: tuple[Parameter, ...]
-    offset: np.ndarray
-    basis: np.ndarray
-    owners: np.ndarray  # for each coordinate of θ, the first row that equals it
-    differenced: np.ndarray  # for each difference, the table row in the later group
+    offset: np.ndarray  # (row,)
+    basis: np.ndarray  # (row, coordinate)
+    owners: np.ndarray  # (coordinate,): the first row that equals it
+    differenced: np.ndarray  # (difference,): the table row in the later group
 
 
 def build_map(rows: list[Row], syntax: Syntax, penalize: tuple[str, ...], groups: tuple[str, ...]) -> LinearMap:
+    """The linear map that holds a table's fixed values, ties and constraints, with the penalized rows marked."""
     size = len(rows) // len(groups)
     described = [row.describe(groups) for row in rows]
     differenced = _differenced_rows(penalize, described, size)
@@ -65,7 +66,7 @@ def build_map(rows: list[Row], syntax: Syntax, penalize: tuple[str, ...], groups
 
 
 def named_values(parameters: tuple[Parameter, ...] | list[Parameter], syntax: Syntax, rows: np.ndarray) -> dict:
-    """Every label's value and every `:=` definition's, from row values on the last axis."""
+    """The value (...) of every label and `:=` definition, by name, from the rows' values (..., row)."""
     values = {p.label: rows[..., index] for index, p in reversed(list(enumerate(parameters))) if p.label}
     for name, expression in syntax.definitions:
         if name in values:
@@ -75,6 +76,7 @@ def named_values(parameters: tuple[Parameter, ...] | list[Parameter], syntax: Sy
 
 
 def _differenced_rows(penalize: tuple[str, ...], described: list[Parameter], size: int) -> list[int]:
+    """The later groups' rows that a `diff(...)` selector covers. Each group has `size` rows."""
     selectors = [inner for selector in penalize if (inner := difference_of(selector)) is not None]
     if selectors and size == len(described):
         raise InputError("diff(...) compares groups. Name the grouping column with 'group'.")
@@ -82,7 +84,7 @@ def _differenced_rows(penalize: tuple[str, ...], described: list[Parameter], siz
 
 
 def _tie_rows(rows: list[Row], size: int, released: set[int]) -> list[int]:
-    """For each row, the first row that it must equal."""
+    """For each row, the first row that it must equal. `group_equal` does not tie the `released` rows."""
     leaders = list(range(len(rows)))
 
     def leader(index: int) -> int:
@@ -105,7 +107,7 @@ def _tie_rows(rows: list[Row], size: int, released: set[int]) -> list[int]:
 
 
 def _shared_values(rows: list[Row], leaders: list[int]) -> list[float | None]:
-    """A row that is tied to a fixed one is fixed too."""
+    """Each row's fixed value, or None if it is free. A row that is tied to a fixed one is fixed too."""
     fixed: dict[int, float] = {}
     for row, leader in zip(rows, leaders, strict=True):
         if row.value is not None and fixed.setdefault(leader, row.value) != row.value:
@@ -115,6 +117,7 @@ def _shared_values(rows: list[Row], leaders: list[int]) -> list[float | None]:
 
 
 def _penalized_rows(selector: str, parameters: list[Parameter]) -> list[int]:
+    """The free rows that a selector covers. A pattern with a wildcard leaves out the variances."""
     chosen = select(selector, parameters)
     if {"*", "?"} & set(compact(selector)):
         chosen = [r for r in chosen if parameters[r].kind != "variance"]
@@ -136,14 +139,14 @@ def _eliminate(
     basis: np.ndarray,
     penalized: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Solve `left == right` for one coordinate, and substitute it. Also says which coordinates remain."""
+    """The offset and basis with `left == right` solved for one coordinate, and a mask of the remaining ones."""
     count = basis.shape[1]
     probes = np.random.default_rng(0).normal(size=(3, count))
     points = offset + np.vstack([np.zeros(len(offset)), basis.T, probes @ basis.T])  # at 0, unit vectors and probes
     values = named_values(parameters, syntax, points) | {name: points[:, r] for name, r in numbered.items()}
-    gaps = evaluate(left, values) - evaluate(right, values) + np.zeros(len(points))
-    constant, slopes = gaps[0], gaps[1 : count + 1] - gaps[0]
-    if not np.allclose(gaps[count + 1 :], constant + probes @ slopes, rtol=1e-9, atol=1e-9):
+    residuals = evaluate(left, values) - evaluate(right, values) + np.zeros(len(points))
+    constant, slopes = residuals[0], residuals[1 : count + 1] - residuals[0]
+    if not np.allclose(residuals[count + 1 :], constant + probes @ slopes, rtol=1e-9, atol=1e-9):
         raise error_at(left, "simstudy does not support nonlinear constraints.")
     involved = np.abs(slopes) > 1e-12
     if not involved.any():

@@ -13,10 +13,10 @@ from simstudy.sem.model.sufficient_statistics import Statistics, summarize
 
 
 class Sample:
-    """`groups` holds one matrix of `model.columns` for each group, with NaN for missing cells.
+    """The data for one model. `groups` holds a matrix (case, column) for each group, with NaN for missing values.
 
-    When only moments are known, the rows are a few stand-ins whose cross-products about their mean are those of
-    the `counts` real cases.
+    When only moments are known, the rows are a few stand-ins whose cross-products about their mean are those of the
+    `counts` real cases.
     """
 
     def __init__(
@@ -33,11 +33,14 @@ class Sample:
     def from_columns(
         cls, model: Model, columns: Mapping[str, np.ndarray], membership: np.ndarray | None = None
     ) -> Sample:
-        """Apply the model's missing-data rule. `membership` gives each case's position in `model.groups`, or -1."""
+        """A checked sample of the cases that the model's missing-data rule keeps.
+
+        Each column has the shape (case,). So has `membership`, which is each case's position in `model.groups`, or -1.
+        """
         data = np.array([columns[name] for name in model.columns], dtype=float).T
-        gaps, k = np.isnan(data), len(model.predictors)
+        missing, k = np.isnan(data), len(model.predictors)
         listwise = model.analysis.missing == "listwise"
-        usable = ~gaps.any(axis=1) if listwise else ~gaps[:, :k].any(axis=1) & ~gaps[:, k:].all(axis=1)
+        usable = ~missing.any(axis=1) if listwise else ~missing[:, :k].any(axis=1) & ~missing[:, k:].all(axis=1)
         membership = np.zeros(len(data), dtype=int) if membership is None else membership
         members = [usable & (membership == g) for g in range(len(model.groups))]
         groups = [data if cases.all() else data[cases] for cases in members]
@@ -49,7 +52,7 @@ class Sample:
     def from_moments(
         cls, model: Model, means: Sequence[np.ndarray], covariances: Sequence[np.ndarray], counts: Sequence[int]
     ) -> Sample:
-        """From each group's means and covariance matrix (divided by N), in the order of `model.columns`."""
+        """A sample from each group's means and covariance matrix (divided by N), in the order of `model.columns`."""
         groups = []
         for mean, covariance, count in zip(means, covariances, counts, strict=True):
             sd = np.sqrt(np.diag(covariance))
@@ -59,7 +62,7 @@ class Sample:
         return cls(model, groups, counts)
 
     def subset(self, keep: Sequence[np.ndarray]) -> Sample:
-        """The cases that `keep` indexes in each group."""
+        """A sample of the cases that `keep` indexes in each group."""
         self.require_cases("Splitting the sample")
         return Sample(self.model, [rows[index] for rows, index in zip(self.groups, keep, strict=True)])
 
@@ -69,12 +72,12 @@ class Sample:
 
     @cached_property
     def means(self) -> np.ndarray:
-        """Each group's means, over the available cases."""
+        """The means over the available cases, with the shape (group, column)."""
         return np.array([rows.mean(axis=0) if self.complete else np.nanmean(rows, axis=0) for rows in self.groups])
 
     @cached_property
     def covariances(self) -> np.ndarray:
-        """Each group's covariance matrix, divided by N. With missing cells only the variances are exact."""
+        """The covariances, divided by N, as (group, column, column). With missing values only variances are exact."""
         found = []
         for rows, mean, count in zip(self.groups, self.means, self.counts, strict=True):
             centred = rows - mean if self.complete else np.nan_to_num(rows - mean)
@@ -83,7 +86,10 @@ class Sample:
         return np.array(found)
 
     def design(self, centres: np.ndarray | None = None) -> list[np.ndarray]:
-        """Each group's rows [x, y]: after a constant with a mean structure, and centred without."""
+        """Each group's rows [x, y]. With a mean structure, the first column is the constant.
+
+        Without one the rows are centred, at `centres` (group, column) or else at their own means.
+        """
         if not self.model.meanstructure:
             return [
                 rows - mean for rows, mean in zip(self.groups, self.means if centres is None else centres, strict=True)
@@ -100,7 +106,7 @@ class Sample:
         return self.statistics_about(None)
 
     def statistics_about(self, centres: np.ndarray | None) -> Statistics:
-        """Held-out cases are centred at the training cases' means."""
+        """The sufficient statistics of `design(centres)`. Held-out cases are centred at the training cases' means."""
         return summarize(self.design(centres), len(self.model.observed), list(self.counts))
 
     @cached_property
@@ -109,9 +115,10 @@ class Sample:
         return bool((self.counts <= len(self.model.columns)).any())
 
     def joint_moments(self, pi: np.ndarray, sigma: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's means and covariance matrix of [x, v], given v | x ~ N(Πx, Σ) and the sample's own x.
+        """The means (group, k + v) and covariances (group, k + v, k + v) of the k predictors x and the variables v.
 
-        Without a mean structure the means are zero.
+        They follow from v | x ~ N(Πx, Σ) and the sample's own moments of x. Π has the shape (group, v, predictor), and
+        Σ (group, v, v). Without a mean structure the means are zero.
         """
         k, constant = len(self.model.predictors), int(self.model.meanstructure)
         slopes = np.concatenate([np.broadcast_to(np.eye(k), (len(pi), k, k)), pi[..., constant:]], axis=1)
@@ -142,7 +149,7 @@ class Sample:
 
 
 def _redundant(covariance: np.ndarray, count: int) -> np.ndarray:
-    """The columns in an exact linear relation. With no more cases than columns, only pairs can be told."""
+    """The indices of the columns in an exact linear relation. With no more cases than columns, only pairs are found."""
     if count <= len(covariance):
         return np.flatnonzero((np.abs(correlation(covariance)) > 1 - 1e-12).sum(axis=0) > 1)
     return degenerate(covariance, 1e-12)

@@ -9,10 +9,10 @@ from simstudy.sem.syntax.table import Row
 
 
 class Flip(NamedTuple):
-    """One symmetry of the model."""
+    """A change in the signs of some factors that leaves the model as it is."""
 
-    signs: np.ndarray  # ±1 for each coordinate of θ
-    anchors: np.ndarray  # the coordinates that show the factor's direction: its loadings, the unpenalized ones first
+    signs: np.ndarray  # (coordinate,): the ±1 that multiplies θ
+    anchors: np.ndarray  # indices of the coordinates that show the direction: the loadings, unpenalized ones first
 
 
 def find_flips(
@@ -51,7 +51,7 @@ def find_flips(
 
 
 def align(theta: np.ndarray, flips: Sequence[Flip], direction: np.ndarray | None = None) -> np.ndarray:
-    """Flip each vector on the last axis so that it points along `direction`.
+    """θ (..., coordinate) with each factor's sign chosen so that its loadings point along `direction` (coordinate,).
 
     Where `direction` says nothing of a factor, its first non-zero loading becomes positive.
     """
@@ -68,6 +68,7 @@ def _odd(mask: int) -> bool:
 
 
 def _lower_orders_first(rows: Sequence[Row], latent: Sequence[str]) -> list[str]:
+    """The factors, sorted so that each comes after those that are its indicators."""
     below = {f: {row.entry.rhs for row in rows if row.entry[:2] == (f, "=~")} & set(latent) for f in latent}
     order = dict.fromkeys(latent, 0)
     for _ in latent:

@@ -10,13 +10,17 @@ from simstudy.sem.model.sample import Sample
 
 
 class Starts(NamedTuple):
-    theta: np.ndarray
-    units: np.ndarray  # the size of each coordinate that would be 1 if every variable were standardized
-    row_units: np.ndarray  # the same for each row of the linear map
+    theta: np.ndarray  # (coordinate,)
+    units: np.ndarray  # (coordinate,): the size that would be 1 if every variable were standardized
+    row_units: np.ndarray  # (row,): the same for each row of the linear map
 
 
 def start_values(sample: Sample) -> Starts:
-    """Loadings from each factor's first principal component, half of each variance left as residual, and no paths."""
+    """The start values and units, computed once for each sample.
+
+    Loadings come from each factor's first principal component, an indicator's residual variance is half of its
+    variance, and paths are zero.
+    """
     if "starts" not in sample.memo:
         sample.memo["starts"] = _start_values(sample.model, sample)
     return sample.memo["starts"]
@@ -25,7 +29,9 @@ def start_values(sample: Sample) -> Starts:
 def _start_values(model: Model, sample: Sample) -> Starts:
     count, groups = len(model.rows), len(model.groups)
     target, source = model.positions
-    covariance, loadings = _with_factors(model, np.average(sample.covariances, axis=0, weights=sample.counts))
+    covariance, loadings = _covariance_with_factors(
+        model, np.average(sample.covariances, axis=0, weights=sample.counts)
+    )
     sd = np.sqrt(np.diag(covariance))
     is_path = ~model.in_s & (source < len(sd))
     is_variance = model.in_s & (target == source)
@@ -49,8 +55,11 @@ def _start_values(model: Model, sample: Sample) -> Starts:
     return Starts(_fit_intercepts(model, sample, theta, sd) if model.meanstructure else theta, units, row_units)
 
 
-def _with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Extend the covariance matrix by a stand-in for each factor, in the order of `model.positions`, with loadings."""
+def _covariance_with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance matrix extended by a weighted sum of indicators for each factor, and the loadings on those sums.
+
+    `observed` is in the order of `model.columns`. Both results are (variable, variable), in that of `model.positions`.
+    """
     p, m, k = len(model.observed), len(model.latent), len(model.predictors)
     size = len(model.rows) // len(model.groups)
     target, source = (ends[:size] for ends in model.positions)
@@ -104,7 +113,7 @@ def _with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _first_component(correlations: np.ndarray) -> np.ndarray:
-    """Standardized loadings on one factor, of which none is near zero."""
+    """Standardized loadings (item,) on one factor, from the first principal component. None of them is near zero."""
     size = len(correlations)
     eigenvalues, vectors = np.linalg.eigh(correlations)
     direction = np.copysign(np.maximum(np.abs(vectors[:, -1]), 0.3 * np.abs(vectors[:, -1]).max()), vectors[:, -1])
@@ -126,7 +135,7 @@ def _rotated_components(correlations: np.ndarray, count: int, items: np.ndarray)
 
 
 def _make_definite(model: Model, theta: np.ndarray, units: np.ndarray) -> np.ndarray:
-    """Raise the free variances until Σ is positive definite, which large fixed covariances can prevent."""
+    """θ with its free variances raised until Σ is positive definite, which large fixed covariances can prevent."""
     is_variance = np.array([p.kind == "variance" for p in model.coordinates])
     p = len(model.observed)
     for _ in range(20):
@@ -139,7 +148,7 @@ def _make_definite(model: Model, theta: np.ndarray, units: np.ndarray) -> np.nda
 
 
 def _fit_intercepts(model: Model, sample: Sample, theta: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    """Set the intercepts by least squares, since the implied means are linear in them."""
+    """θ with its intercepts fitted to the sample means by least squares, since the implied means are linear in them."""
     chosen = np.array([p.kind == "intercept" for p in model.coordinates])
     chosen &= np.array([row.start is None for row in model.rows] + [True] * len(model.map.differenced))[
         model.map.owners
@@ -150,11 +159,11 @@ def _fit_intercepts(model: Model, sample: Sample, theta: np.ndarray, sd: np.ndar
     a, b, _ = layout.matrices(layout.entries(theta))
     effects = total_effects(a, layout.depth)[:, :p] / sd[:p, None]
     x = np.pad(sample.means[:, :k], ((0, 0), (1, 0)), constant_values=1)
-    gap = sample.means[:, k:] / sd[:p] - (effects @ (b @ x[..., None]))[..., 0]
+    mean_residuals = sample.means[:, k:] / sd[:p] - (effects @ (b @ x[..., None]))[..., 0]
     place = layout.places.b[:, 0]
     moved = (place >= 0) & (place < layout.varying)
     slopes = effects[:, :, moved] @ layout.basis[:, place[moved]][:, :, chosen]
     norms = np.linalg.norm(slopes, axis=(0, 1)) + 1e-300
     theta = theta.copy()
-    theta[chosen] += np.linalg.lstsq(slopes.reshape(-1, chosen.sum()) / norms, gap.ravel())[0] / norms
+    theta[chosen] += np.linalg.lstsq(slopes.reshape(-1, chosen.sum()) / norms, mean_residuals.ravel())[0] / norms
     return theta

@@ -13,10 +13,10 @@ from simstudy.sem.syntax.selectors import Parameter
 
 
 class Symmetry(NamedTuple):
-    """Row r of the model's linear map takes the value signs[r] · row order[r]. Both have the shape (row,)."""
+    """A signed permutation of the linear map's rows: row r takes the value of row order[r], times signs[r]."""
 
-    order: np.ndarray
-    signs: np.ndarray
+    order: np.ndarray  # (row,)
+    signs: np.ndarray  # (row,)
 
     @classmethod
     def identity(cls, model: Model) -> Symmetry:
@@ -27,13 +27,15 @@ class Symmetry(NamedTuple):
         return bool((self.signs == 1).all() and (np.diff(self.order) == 1).all())
 
     def then(self, other: Symmetry) -> Symmetry:
+        """The symmetry that applies this one first, and then `other`."""
         return Symmetry(self.order[other.order], other.on_rows(self.signs))
 
     def on_rows(self, values: np.ndarray) -> np.ndarray:
-        """Move the rows, which are the first entries of the last axis. Adding 0 turns −0 into 0."""
+        """The moved rows (..., row), which are the first entries of the last axis. Adding 0 turns −0 into 0."""
         return self.signs * values[..., self.order] + 0.0
 
     def on_theta(self, model: Model, theta: np.ndarray) -> np.ndarray:
+        """The θ (..., coordinate) whose rows are the moved rows of the given one."""
         return self.on_rows(model.linear_values(theta))[..., model.map.owners]
 
     def on_parameters(self, model: Model, parameters: Sequence[Parameter]) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +63,7 @@ class Exchangeable(NamedTuple):
 
     factors: tuple[str, ...]
     groups: tuple[int, ...]
-    loadings: np.ndarray  # the table's rows, with the shape (factor, indicator)
+    loadings: np.ndarray  # (factor, indicator): indices of the table's rows
 
 
 def nearest_symmetry(model: Model, values: np.ndarray, target: np.ndarray, units: np.ndarray) -> Symmetry:
@@ -89,15 +91,16 @@ def nearest_symmetry(model: Model, values: np.ndarray, target: np.ndarray, units
 def exchangeable_factors(model: Model) -> tuple[Exchangeable, ...]:
     """The sets of factors in which any two have the same fixed, free and penalized parameters, lower orders first."""
     every = tuple(range(len(model.groups)))
-    found = list(_sets(model, every))
+    found = list(_exchangeable_sets(model, every))
     if len(every) > 1 and found:
         # Groups that share no parameter of these factors can each have them in an order of its own.
-        own = [alike for group in every for alike in _sets(model, (group,))]
+        own = [alike for group in every for alike in _exchangeable_sets(model, (group,))]
         found = [alike for alike in found if not any(alike.factors == other.factors for other in own)] + own
     return tuple(sorted(found, key=lambda alike: (model.positions[0][alike.loadings] >= len(model.observed)).any()))
 
 
-def _sets(model: Model, groups: tuple[int, ...]) -> Iterator[Exchangeable]:
+def _exchangeable_sets(model: Model, groups: tuple[int, ...]) -> Iterator[Exchangeable]:
+    """The sets of factors that can take one another's places in these groups at once."""
     loadings: dict[str, dict[tuple[int, str], int]] = {factor: {} for factor in model.latent}
     for r, row in enumerate(model.rows):
         if row.entry.op == "=~" and row.group in groups:
@@ -114,14 +117,14 @@ def _sets(model: Model, groups: tuple[int, ...]) -> Iterator[Exchangeable]:
 
 
 def _renaming(model: Model, names: dict[str, str], groups: tuple[int, ...]) -> Symmetry | None:
-    """Each factor takes the values of the one that `names` gives for it. None if the model lacks a row for that."""
-    place = {(row.group, row.entry.cell): r for r, row in enumerate(model.rows)}
+    """The permutation that gives each factor the values of `names[factor]`, or None if a row for that is lacking."""
+    place = {(row.group, row.entry.position): r for r, row in enumerate(model.rows)}
     order = []
     for row in model.rows:
         entry = row.entry
         if row.group in groups:
             entry = entry._replace(lhs=names.get(entry.lhs, entry.lhs), rhs=names.get(entry.rhs, entry.rhs))
-        order.append(place.get((row.group, entry.cell), -1))
+        order.append(place.get((row.group, entry.position), -1))
     differences = {r: extra for extra, r in enumerate(model.map.differenced, start=len(order))}
     order += [differences.get(order[r], -1) for r in differences]
     return None if -1 in order else Symmetry(np.array(order), np.ones(len(order)))
@@ -138,6 +141,7 @@ def _is_symmetry(model: Model, candidate: Symmetry | None) -> bool:
 
 
 def _with_signs(model: Model, symmetry: Symmetry, values: np.ndarray, target: np.ndarray) -> Symmetry:
+    """The symmetry with each free factor sign chosen so that the moved loadings point along those of `target`."""
     for flip in model.flips:
         anchors = model.map.owners[flip.anchors]
         if symmetry.on_rows(values)[anchors] @ target[anchors] < 0:
@@ -146,4 +150,5 @@ def _with_signs(model: Model, symmetry: Symmetry, values: np.ndarray, target: np
 
 
 def _arbitrary_point(model: Model) -> np.ndarray:
+    """A fixed pseudo-random θ, at which two parameters are equal only if the model makes them so."""
     return np.random.default_rng(0).uniform(0.5, 1.5, len(model.coordinates))

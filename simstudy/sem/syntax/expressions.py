@@ -42,7 +42,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 
 
 def _walk(expression: Expression) -> Iterator[tuple[Expression, int]]:
-    """Every node from left to right, with its depth. A long sum is too deep for recursion."""
+    """Every node from left to right, with its depth. It keeps a stack, as a long sum is too deep for recursion."""
     stack = [(expression, 0)]
     while stack:
         node, depth = stack.pop()
@@ -52,6 +52,7 @@ def _walk(expression: Expression) -> Iterator[tuple[Expression, int]]:
 
 
 def names(expression: Expression) -> list[Token]:
+    """The tokens of the labels that the expression uses, from left to right."""
     return [node for node, _ in _walk(expression) if isinstance(node, Token) and node.type == "NAME"]
 
 
@@ -66,6 +67,7 @@ def check_depth(expression: Expression) -> Expression:
 
 
 def error_at(expression: Expression, message: str) -> InputError:
+    """An InputError that gives the line and column at which the expression begins."""
     first = next(node for node, _ in _walk(expression) if isinstance(node, Token))
     return InputError(f"Model syntax, line {first.line}, column {first.column}: {message}")
 
@@ -134,6 +136,7 @@ def _value(token: Token, values: Mapping[str, Any]) -> Any:
 
 
 def _operation(tree: Tree) -> tuple[Callable[..., Any], list[Any]]:
+    """The function at the root of the tree, and the expressions of its arguments."""
     if tree.data in _OPERATORS:
         return _OPERATORS[tree.data], tree.children
     if tree.data != "call":

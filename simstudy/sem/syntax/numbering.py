@@ -37,12 +37,12 @@ def lavaan_order(syntax: Syntax, roles: Roles, meanstructure: bool) -> list[Entr
     ]
     implied = [Entry(a, "~~", b) for a, b in pairs]
     implied += [Entry(name, "~1", "") for name in (*observed, *roles.latent) if meanstructure]
-    taken = {entry.cell for entry in stated}
-    return [*syntax.written, *(entry for entry in implied if entry.cell not in taken)]
+    taken = {entry.position for entry in stated}
+    return [*syntax.written, *(entry for entry in implied if entry.position not in taken)]
 
 
 def _observed_in_order(stated: list[Entry], roles: Roles) -> list[str]:
-    """Indicators, outcomes, predictors, and then the variables that have only covariances or a mean."""
+    """The observed variables in lavaan's order: indicators, outcomes, predictors, and then all the others."""
     sides = [("=~", "rhs"), ("~", "lhs"), ("~", "rhs"), ("~~", "lhs"), ("~~", "rhs"), ("~1", "lhs")]
     mentions = dict.fromkeys(getattr(entry, side) for op, side in sides for entry in stated if entry.op == op)
     return [name for name in mentions if name not in roles.latent]

@@ -22,7 +22,7 @@ GroupEqual = Literal[
 
 @schema
 class Analysis:
-    """None leaves an option to the data, as docs/models.md describes."""
+    """A model's text and its options. The data decide an option that is None, as docs/models.md describes."""
 
     model: str
     penalize: Names = ()

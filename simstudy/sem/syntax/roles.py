@@ -22,6 +22,7 @@ class Roles:
         self.exogenous = tuple(v for v in self.observed if v in self.regressors - self.endogenous - mentioned)
 
     def kind(self, entry: Entry) -> str:
+        """The entry's kind of parameter, as `selectors.CLASSES` spells it."""
         if entry.op != "~~":
             return {"=~": "loading", "~": "regression", "~1": "intercept"}[entry.op]
         if entry.is_variance:

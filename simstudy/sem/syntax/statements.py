@@ -1,4 +1,4 @@
-"""lavaan model syntax, read into statements. Nothing is added here: see `table` for lavaan's defaults."""
+"""lavaan model syntax, read into statements. Nothing is added here: `syntax.table` adds lavaan's defaults."""
 
 import math
 import re
@@ -46,8 +46,8 @@ class Entry(NamedTuple):
         return (self.rhs, self.lhs) if self.op == "=~" else (self.lhs, self.rhs)
 
     @property
-    def cell(self) -> tuple[str, ...]:
-        """Equal for two spellings of one matrix entry, such as `a~~b` and `b~~a`, or `f=~y` and `y~f`."""
+    def position(self) -> tuple[str, ...]:
+        """The matrix and the position in it. Two spellings share one: `a~~b` and `b~~a`, or `f=~y` and `y~f`."""
         return ("S", *sorted(self.ends)) if self.op == "~~" else ("A", *self.ends)
 
     @property
@@ -64,6 +64,7 @@ class Term:
     modifiers: dict[str, tuple[Any, ...]] = field(default_factory=dict)  # value (NaN for NA), start, label
 
     def modifier(self, kind: str, group: int, groups: int) -> Any:
+        """The `value`, `start` or `label` that the text gives this entry in one of `groups` groups, or None."""
         values = self.modifiers.get(kind, (None,))
         if len(values) not in (1, groups):
             raise error_at(self.place, f"c(...) gives {self.entry.name} {len(values)} values for {groups} group(s).")
@@ -72,6 +73,8 @@ class Term:
 
 @dataclass(frozen=True)
 class Syntax:
+    """Everything that a model's text states."""
+
     terms: tuple[Term, ...]
     latent: tuple[str, ...]
     definitions: tuple[tuple[str, Expression], ...]
@@ -135,7 +138,7 @@ def _multiply_out(
 
 
 def _refuse_interactions(text: str, syntax: Syntax) -> None:
-    """A paper's `x × z` is a product of variables, and must not be read as the label x on z."""
+    """Raise for a paper's `x × z`, which is a product of variables and must not be read as the label x on z."""
     labelled = {label: term for term in syntax.terms for label in term.modifiers.get("label", ())}
     observed = syntax.observed
     for name in re.findall(r"(?<![\w.])([\w.]+)\s*×", re.sub("[#!].*", "", text)):
@@ -176,7 +179,7 @@ def _add_term(terms: dict[tuple[str, ...], Term], entry: Entry, place: Token, mo
     """Add an entry, or give more modifiers to one that is there. Returns the entry as it was first spelled."""
     if entry.lhs == entry.rhs and entry.op != "~~":
         raise error_at(place, f"'{entry.lhs}' cannot point at itself.")
-    term = terms.setdefault(entry.cell, Term(entry, place))
+    term = terms.setdefault(entry.position, Term(entry, place))
     if term.entry.op != entry.op:
         raise error_at(place, f"{entry.name} and {term.entry.name} are the same path. Keep one of them.")
     for kind, values in modifiers:
@@ -187,6 +190,7 @@ def _add_term(terms: dict[tuple[str, ...], Term], entry: Entry, place: Token, mo
 
 
 def _modifiers(factor: Expression) -> Modifiers:
+    """The fixed values, start values and labels that one factor before a `*` gives, as (kind, values by group)."""
     function = factor.children[0] if isinstance(factor, Tree) and factor.data == "call" else None
     if isinstance(factor, Tree) and function in ("start", "label", "equal"):
         items = [item for argument in factor.children[1:] for item in vector(argument)]

@@ -17,6 +17,8 @@ from simstudy.sem.syntax.statements import Entry, Syntax, Term
 
 @dataclass
 class Row:
+    """One parameter in one group."""
+
     entry: Entry
     kind: str
     group: int
@@ -33,13 +35,13 @@ class Row:
 
 def build_table(syntax: Syntax, roles: Roles, analysis: Analysis, groups: tuple[str, ...]) -> list[Row]:
     """The rows of the first group, then those of the second in the same order, and so on."""
-    stated = {term.entry.cell: term for term in syntax.terms}
+    stated = {term.entry.position: term for term in syntax.terms}
     kinds = {term.entry: roles.kind(term.entry) for term in syntax.terms}
     taken = set(stated)
     check_size(len(kinds) * len(groups), MAX_PARAMETERS, "parameters", at_least=True)
     for entry, kind in _implied_entries(syntax, roles, analysis):
-        if entry.cell not in taken:
-            taken.add(entry.cell)
+        if entry.position not in taken:
+            taken.add(entry.position)
             kinds[entry] = kind or roles.kind(entry)
             check_size(len(kinds) * len(groups), MAX_PARAMETERS, "parameters", at_least=True)
     defaults = _default_values(syntax, roles, analysis, list(kinds))
@@ -47,12 +49,12 @@ def build_table(syntax: Syntax, roles: Roles, analysis: Analysis, groups: tuple[
         Row(entry, kind, group, defaults.get(entry)) for group in range(len(groups)) for entry, kind in kinds.items()
     ]
     for row in rows:
-        if row.group > 0 and row.entry.cell not in stated and _freed_in_later_groups(row, roles, analysis):
+        if row.group > 0 and row.entry.position not in stated and _freed_in_later_groups(row, roles, analysis):
             row.value = None
-        if term := stated.get(row.entry.cell):
-            _apply(term, row, len(groups))
+        if term := stated.get(row.entry.position):
+            _apply_modifiers(term, row, len(groups))
     _tie_groups(rows, roles, analysis, groups)
-    _number(rows, syntax, roles, analysis, len(groups))
+    _mark_numbered(rows, syntax, roles, analysis, len(groups))
     return rows
 
 
@@ -107,7 +109,10 @@ def _default_values(syntax: Syntax, roles: Roles, analysis: Analysis, entries: l
 
 
 def _freed_in_later_groups(row: Row, roles: Roles, analysis: Analysis) -> bool:
-    """Equal intercepts identify a factor's mean in the later groups, and equal loadings its variance."""
+    """Whether this is a factor's mean or variance that is free after the first group.
+
+    Equal intercepts identify the mean there, and equal loadings the variance.
+    """
     equal = analysis.group_equal
     if row.entry.lhs not in roles.latent:
         return False
@@ -116,7 +121,8 @@ def _freed_in_later_groups(row: Row, roles: Roles, analysis: Analysis) -> bool:
     return row.kind == "variance" and analysis.std_lv and "loadings" in equal and "lv.variances" not in equal
 
 
-def _apply(term: Term, row: Row, groups: int) -> None:
+def _apply_modifiers(term: Term, row: Row, groups: int) -> None:
+    """Give the row the value, start and label that the text states for its group."""
     value, row.start = term.modifier("value", row.group, groups), term.modifier("start", row.group, groups)
     row.label = term.modifier("label", row.group, groups) or ""
     if NUMBERED.fullmatch(row.label):
@@ -147,6 +153,7 @@ def _group_class(row: Row, roles: Roles) -> str:
 
 
 def _tie_groups(rows: list[Row], roles: Roles, analysis: Analysis, groups: tuple[str, ...]) -> None:
+    """Set `equal_across_groups` on each row, from `group_equal` and `group_partial`."""
     if (analysis.group_equal or analysis.group_partial) and len(groups) == 1:
         raise InputError("group_equal and group_partial need several groups. Name the grouping column with 'group'.")
     described = [row.describe(groups) for row in rows]
@@ -158,19 +165,19 @@ def _tie_groups(rows: list[Row], roles: Roles, analysis: Analysis, groups: tuple
         row.equal_across_groups = _group_class(row, roles) in analysis.group_equal and not exempt
 
 
-def _number(rows: list[Row], syntax: Syntax, roles: Roles, analysis: Analysis, groups: int) -> None:
-    """Find the rows that the text calls by lavaan's numbers."""
+def _mark_numbered(rows: list[Row], syntax: Syntax, roles: Roles, analysis: Analysis, groups: int) -> None:
+    """Set `numbered` on the rows that the text calls by lavaan's numbers, such as `.p2.`."""
     if not (used := numbers_used(syntax)):
         return
     order = lavaan_order(syntax, roles, bool(analysis.meanstructure))
-    by_place = {(row.group, row.entry.cell): row for row in rows}
+    by_place = {(row.group, row.entry.position): row for row in rows}
     in_definitions = {name for _, expression in syntax.definitions for name in names(expression)}
     for token in used:
         group, position = divmod(int(token.strip(".p")) - 1, len(order))
         if group >= groups:
             raise error_at(token, f"there is no {token}: lavaan numbers this model up to .p{groups * len(order)}.")
         entry = order[position]
-        if (row := by_place.get((group, entry.cell))) is None:
+        if (row := by_place.get((group, entry.position))) is None:
             raise error_at(token, f"{token} is {entry.name}, which is not a parameter that the model can estimate.")
         if row.label and token in in_definitions:
             raise error_at(token, f"{token} is {entry.name}, which has the label '{row.label}'. Use that after :=.")

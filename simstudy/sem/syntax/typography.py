@@ -23,7 +23,7 @@ _TABLE = str.maketrans(
 
 
 def as_typed(text: str) -> str:
-    """Replace each lookalike of a sign. Letters stay as they are, since names must match the data's columns.
+    """The text with each lookalike of a sign replaced. Letters stay, since names must match the data's columns.
 
     Unicode's NFKC form would not do: it changes letters such as µ, and leaves the minus and most tildes alone.
     """

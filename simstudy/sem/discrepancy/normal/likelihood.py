@@ -1,6 +1,6 @@
-"""The likelihood of any model, with its gradient and Hessian in closed form.
+"""The normal likelihood of any model, with its gradient and Hessian in closed form.
 
-The mean deviance is D = Σ_blocks [w·log|Σ| + Σ_rows rᵀKr], with r = y − Πx, K = Σ⁻¹ over the observed cells, and w
+The mean deviance is D = Σ_blocks [w·log|Σ| + Σ_rows rᵀKr], with r = y − Πx, K = Σ⁻¹ over the values present, and w
 the block's share of the cases. F_ML is D less that of the saturated model.
 
 A free entry joins a target variable i to a source j, which is a variable, a predictor or a residual. It changes Σ by
@@ -22,44 +22,52 @@ import numpy as np
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jax, jnp
 from simstudy.numerics.linalg import invert, product
-from simstudy.sem.discrepancy.normal.missing_patterns import remove_gaps
+from simstudy.sem.discrepancy.normal.missing_patterns import sweep_missing
 from simstudy.sem.model.layout import Layout, total_effects
 from simstudy.sem.model.sufficient_statistics import Statistics
 
 
-class _Group(NamedTuple):
+class _GroupMatrices(NamedTuple):
     """One group's matrices, cut down to the targets and sources that free entries use."""
 
-    sigma: Array
-    pi: Array
-    t: Array  # (observed, target)
-    c: Array  # (observed, source)
-    means: Array  # (source, predictor)
-    effects: Array  # (source, target)
-    covariance: Array  # (source, source)
+    sigma: Array  # (observed, observed): Σ
+    pi: Array  # (observed, predictor): Π
+    t: Array  # (observed, target): T, the targets' total effects on y
+    c: Array  # (observed, source): the covariances of y with the sources
+    means: Array  # (source, predictor): the sources' regression on x
+    effects: Array  # (source, target): E
+    covariance: Array  # (source, source): given x alone
 
 
-class _Block(NamedTuple):
-    kt: Array
-    kc: Array
-    g: Array  # (row, target)
-    v: Array  # (row, source)
-    mu: Array  # (row, source): the part of v that the predictors give
+class _BlockTerms(NamedTuple):
+    """The terms of the derivatives that depend on one block's rows and missingness pattern."""
+
+    kt: Array  # (observed, target): KT
+    kc: Array  # (observed, source): Kc
+    g: Array  # (row, target): TᵀKr
+    v: Array  # (row, source): v̂
+    mu: Array  # (row, source): the part of v̂ that the predictors give
 
 
-class _Ends(NamedTuple):
-    targets: np.ndarray
-    sources: np.ndarray
-    i: np.ndarray  # each free entry's position in `targets`
-    j: np.ndarray  # and in `sources`
-    factor: np.ndarray  # 2, or 1 for a variance
+class _FreeEntries(NamedTuple):
+    """The variables that the free entries of the RAM matrices join."""
+
+    targets: np.ndarray  # (target,): the distinct rows of those entries
+    sources: np.ndarray  # (source,): their distinct columns, counted as in `Layout.sources`
+    i: np.ndarray  # (free entry,): its position in `targets`
+    j: np.ndarray  # (free entry,): its position in `sources`
+    factor: np.ndarray  # (free entry,): 2, or 1 for a variance
 
 
 def deviance_and_gradient(layout: Layout, theta: Array, statistics: Statistics) -> tuple[Array, Array]:
-    ends = _ends(layout)
+    """The mean deviance D, and ∂D/∂θ with the shape (coordinate,)."""
+    free = _free_entries(layout)
 
-    def of_group(group: _Group, data: Statistics) -> tuple[Array, Array]:
-        """All blocks at once, on the last axis. Σ is inverted once, over the variables that any of them has."""
+    def of_group(group: _GroupMatrices, data: Statistics) -> tuple[Array, Array]:
+        """One group's part of D, and its G with the shape (target, source).
+
+        All blocks are taken at once, on the last axis. Σ is inverted once, over the variables that any block has.
+        """
         p, (blocks, height, k) = layout.observed, data.x.shape
         x, seen, share = data.x.T.reshape(k, height * blocks), data.seen.T, data.weight.sum()
         shared = seen.max(axis=1)
@@ -71,26 +79,27 @@ def deviance_and_gradient(layout: Layout, theta: Array, statistics: Statistics) 
             deviance += (scaled * residuals).sum()
             on_sigma -= product(scaled, scaled.T)
         else:
-            removed, scaled = remove_gaps(inverse, seen < shared[:, None], data.weight, scaled.reshape(p, -1, blocks))
+            swept, scaled = sweep_missing(inverse, seen < shared[:, None], data.weight, scaled.reshape(p, -1, blocks))
             scaled = scaled.reshape(p, -1)
-            # Filling the gaps with their expected values gives a sum of squares, which rounding cannot make too small.
+            # Imputing the missing values' expectations gives a sum of squares, which rounding cannot make too small.
             filled = jnp.where(jnp.tile(seen, height) > 0, residuals, product(group.sigma, scaled))
-            deviance += removed.log_determinant + (product(inverse, filled) * filled).sum()
-            on_sigma -= removed.squares
+            deviance += swept.log_determinant + (product(inverse, filled) * filled).sum()
+            on_sigma -= swept.squares
         return deviance, product(group.t.T, product(on_sigma, group.c) - product(product(scaled, x.T), group.means.T))
 
     deviance, half = _map_groups(of_group, layout, theta, statistics)
-    gradient = ends.factor * half[:, ends.i, ends.j]
+    gradient = free.factor * half[:, free.i, free.j]
     return deviance.sum(), gradient[0] if layout.is_direct else jnp.einsum("ge,geq->q", gradient, layout.basis)
 
 
 def hessian(layout: Layout, theta: Array, statistics: Statistics, observed: Array) -> Array:
-    """The expected Hessian of D when `observed` is 0, and the observed one when it is 1."""
-    ends = _ends(layout)
-    i, j = ends.i, ends.j
+    """∂²D/∂θ∂θᵀ with the shape (coordinate, coordinate): expected if `observed` is 0, and observed if it is 1."""
+    free = _free_entries(layout)
+    i, j = free.i, free.j
 
-    def of_block(group: _Group, data: Statistics) -> Array:
-        block, w = _block(group, data), data.weight
+    def of_block(group: _GroupMatrices, data: Statistics) -> Array:
+        """One block's part of the bracket in the module's formula, with the shape (free entry, free entry)."""
+        block, w = _block_terms(group, data), data.weight
         p, q, explained = group.t.T @ block.kt, group.t.T @ block.kc, group.c.T @ block.kc
         y = jnp.where(observed, block.v.T @ block.v, w * explained + block.mu.T @ block.mu)
         g = observed * (w * q - block.g.T @ block.v)
@@ -99,8 +108,8 @@ def hessian(layout: Layout, theta: Array, statistics: Statistics, observed: Arra
         q, g, n = q[i][:, j], g[i][:, j], n[i][:, j]
         return w * q * q.T + n * g.T + g * n.T + p[i][:, i] * y[j][:, j] + m[i][:, i] * v[j][:, j]
 
-    def of_group(group: _Group, data: Statistics) -> Array:
-        """One block at a time, skipping the padding."""
+    def of_group(group: _GroupMatrices, data: Statistics) -> Array:
+        """The sum of `of_block` over a group's blocks, taken one at a time so that those of weight 0 are skipped."""
 
         def add(index: Any, total: Array) -> Array:
             return total + of_block(group, jax.tree.map(lambda array: array[index], data))
@@ -108,43 +117,49 @@ def hessian(layout: Layout, theta: Array, statistics: Statistics, observed: Arra
         zero = jnp.zeros((layout.varying, layout.varying))
         return add(0, zero) if len(data.weight) == 1 else jax.lax.fori_loop(0, (data.weight > 0).sum(), add, zero)
 
-    blocks = _map_groups(of_group, layout, theta, statistics) * np.outer(ends.factor, ends.factor) / 2
+    blocks = _map_groups(of_group, layout, theta, statistics) * np.outer(free.factor, free.factor) / 2
     if layout.is_direct:
         return blocks[0]
     return jnp.einsum("gep,geq->pq", layout.basis, blocks @ layout.basis)
 
 
 def case_gradients(layout: Layout, theta: np.ndarray, group: int, rows: np.ndarray) -> np.ndarray:
-    """The gradient of each case's own deviance, from its row [x, y]. In NumPy, since the shape depends on N."""
-    ends, k = _ends(layout), layout.predictors
-    matrices = _group(layout, layout.entries(theta)[group])
+    """The gradient in θ of each case's own deviance log|Σ| + rᵀKr, with the shape (case, coordinate).
+
+    `rows` holds one group's [x, y], with NaN for missing values. This is in NumPy, since the shape depends on N.
+    """
+    free, k = _free_entries(layout), layout.predictors
+    matrices = _group_matrices(layout, layout.entries(theta)[group])
     gradients = np.empty((len(rows), layout.varying))
     patterns, membership = np.unique(np.isnan(rows[:, k:]), axis=0, return_inverse=True)
-    for index, gaps in enumerate(patterns):
+    for index, missing in enumerate(patterns):
         cases = membership == index
-        data = Statistics(rows[cases, :k], np.nan_to_num(rows[cases, k:]), ~gaps, 1.0)
-        block = _block(matrices, data)
-        gradients[cases] = (matrices.t.T @ block.kc)[ends.i, ends.j] - block.g[:, ends.i] * block.v[:, ends.j]
-    return (ends.factor * gradients) @ layout.basis[group]
+        data = Statistics(rows[cases, :k], np.nan_to_num(rows[cases, k:]), ~missing, 1.0)
+        block = _block_terms(matrices, data)
+        gradients[cases] = (matrices.t.T @ block.kc)[free.i, free.j] - block.g[:, free.i] * block.v[:, free.j]
+    return (free.factor * gradients) @ layout.basis[group]
 
 
-def _ends(layout: Layout) -> _Ends:
+def _free_entries(layout: Layout) -> _FreeEntries:
     target, source = layout.targets[: layout.varying], layout.sources[: layout.varying]
     (targets, i), (sources, j) = np.unique(target, return_inverse=True), np.unique(source, return_inverse=True)
-    return _Ends(targets, sources, i, j, np.where(source == target + layout.variables + layout.predictors, 1.0, 2.0))
+    return _FreeEntries(
+        targets, sources, i, j, np.where(source == target + layout.variables + layout.predictors, 1.0, 2.0)
+    )
 
 
-def _group(layout: Layout, entries: Array) -> _Group:
-    xp, ends = entries.__array_namespace__(), _ends(layout)
+def _group_matrices(layout: Layout, entries: Array) -> _GroupMatrices:
+    """One group's matrices, from the values of its entries with the shape (entry,)."""
+    xp, free = entries.__array_namespace__(), _free_entries(layout)
     p, n, k = layout.observed, layout.variables, layout.predictors
     a, b, s = layout.matrices(entries)
     effects = total_effects(a, layout.depth)
     covariance, means = effects @ s @ effects.T, effects @ b
-    v, x, e = np.split(ends.sources, np.searchsorted(ends.sources, [n, n + k]))
+    v, x, e = np.split(free.sources, np.searchsorted(free.sources, [n, n + k]))
     x, e = x - n, e - n - k
 
     def stack(on_variables: Array, on_predictors: Array = None, on_residuals: Array = None) -> Array:
-        """Rows for the three kinds of source. A missing part is zero."""
+        """One matrix with the rows for variables, predictors and residuals in turn. A part that is None is zero."""
         parts = zip((on_variables, on_predictors, on_residuals), (v, x, e), strict=True)
         return xp.concat(
             [xp.zeros((len(kind), on_variables.shape[1])) if part is None else part for part, kind in parts]
@@ -152,32 +167,32 @@ def _group(layout: Layout, entries: Array) -> _Group:
 
     with_variables = stack(covariance[v], None, effects.T[e])
     among_sources = stack(with_variables[:, v].T, None, stack(effects[v][:, e]).T)
-    return _Group(
+    return _GroupMatrices(
         sigma=covariance[:p, :p],
         pi=means[:p],
-        t=effects[:p, ends.targets],
+        t=effects[:p, free.targets],
         c=with_variables[:, :p].T,
         means=stack(means[v], xp.eye(k)[x]),
-        effects=stack(effects[v][:, ends.targets]),
+        effects=stack(effects[v][:, free.targets]),
         covariance=among_sources,
     )
 
 
-def _block(group: _Group, data: Statistics) -> _Block:
+def _block_terms(group: _GroupMatrices, data: Statistics) -> _BlockTerms:
     xp, both = group.sigma.__array_namespace__(), data.seen[:, None] * data.seen
     masked = xp.where(both > 0, group.sigma, xp.eye(len(both)))
     k = (np.linalg.inv(masked) if xp is np else invert(masked)[0]) * both
     scaled, mu = (data.y - data.x @ group.pi.T) @ k, data.x @ group.means.T
-    return _Block(k @ group.t, k @ group.c, scaled @ group.t, mu + scaled @ group.c, mu)
+    return _BlockTerms(k @ group.t, k @ group.c, scaled @ group.t, mu + scaled @ group.c, mu)
 
 
 def _map_groups(
-    function: Callable[[_Group, Statistics], Any], layout: Layout, theta: Array, statistics: Statistics
+    function: Callable[[_GroupMatrices, Statistics], Any], layout: Layout, theta: Array, statistics: Statistics
 ) -> Any:
-    """The function's results, with a leading group axis."""
+    """The results of `function` on each group's matrices and statistics, stacked on a leading group axis."""
 
     def of_group(arguments: tuple[Array, Statistics]) -> Any:
-        return function(_group(layout, arguments[0]), arguments[1])
+        return function(_group_matrices(layout, arguments[0]), arguments[1])
 
     arguments = (layout.entries(theta), statistics)
     if layout.groups > 1:

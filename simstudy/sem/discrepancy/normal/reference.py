@@ -16,11 +16,17 @@ def log_likelihood(sample: Sample, deviance: np.ndarray | float) -> np.ndarray:
 
 
 class NormalReference(Discrepancy):
+    """A discrepancy whose saturated and baseline models are those of the normal likelihood."""
+
     def saturated_fit(self, sample: Sample) -> tuple[Moments, float]:
         found = saturated(sample)
         return Moments(found.pi, found.sigma), float(log_likelihood(sample, found.deviance))
 
     def baseline(self, sample: Sample) -> tuple[float, int]:
+        """The χ² = N (D_baseline − D_saturated) of the baseline model, and its degrees of freedom.
+
+        That model has free variances and means. Only the exogenous variables that are not conditioned on covary.
+        """
         model = sample.model
         k, constant = len(model.predictors), int(model.meanstructure)
         covarying = np.isin(model.observed, model.roles.exogenous)

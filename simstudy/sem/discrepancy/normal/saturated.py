@@ -18,6 +18,7 @@ class Saturated(NamedTuple):
 
 
 def saturated(sample: Sample) -> Saturated:
+    """The saturated model's ML estimates and mean deviance D, computed once for each sample."""
     if "saturated" not in sample.memo:
         with np.errstate(all="ignore"):
             found = fit_saturated(sample.statistics)
@@ -26,13 +27,17 @@ def saturated(sample: Sample) -> Saturated:
 
 
 def fit_saturated(statistics: Statistics) -> Saturated:
+    """Each group's ML estimates of Π and Σ, and the mean deviance D summed over the groups."""
     groups = [_fit_group(Statistics(*(array[g] for array in statistics))) for g in range(len(statistics.weight))]
     pi, sigma, deviance = zip(*groups, strict=True)
     return Saturated(np.array(pi), np.array(sigma), float(sum(deviance)))
 
 
 def _fit_group(data: Statistics) -> tuple[np.ndarray, np.ndarray, float]:
-    """Least squares, inside the EM algorithm when cells are missing."""
+    """One group's Π, Σ and part of D, by least squares, inside the EM algorithm when values are missing.
+
+    The deviance is NaN if EM does not converge.
+    """
     x, y, seen, weight = (array[data.weight > 0] for array in data)
     p, share = y.shape[-1], weight.sum()
     flat = x.reshape(x.shape[0] * x.shape[1], -1)
@@ -40,6 +45,7 @@ def _fit_group(data: Statistics) -> tuple[np.ndarray, np.ndarray, float]:
     solver = np.linalg.pinv(flat / norms) / norms[:, None]
 
     def maximize(filled: np.ndarray, uncertainty: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+        """The M step's Π and Σ, from the completed y and the weighted sum of the missing values' covariances."""
         pi = (solver @ filled.reshape(-1, p)).T
         residuals = (filled - x @ pi.T).reshape(-1, p)
         return pi, (residuals.T @ residuals + uncertainty) / share
@@ -65,7 +71,7 @@ def _fit_group(data: Statistics) -> tuple[np.ndarray, np.ndarray, float]:
 
 
 def as_layout(found: Saturated) -> tuple[Layout, np.ndarray]:
-    """The saturated model as an ordinary layout, with its estimates."""
+    """The saturated model as an ordinary layout, and its θ: for each group, Π and then the lower triangle of Σ."""
     groups, p, k = found.pi.shape
     lower, slopes = np.tril_indices(p), np.indices((p, k)).reshape(2, -1)
     targets, sources = np.concatenate([slopes[0], lower[0]]), np.concatenate([p + slopes[1], p + k + lower[1]])

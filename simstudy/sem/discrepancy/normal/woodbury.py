@@ -27,7 +27,10 @@ from simstudy.sem.model.sufficient_statistics import Statistics
 
 
 def is_structured(layout: Layout, complete: bool) -> bool:
-    """Whether the formula applies. A missing cell can be left out only if no arrow leaves its variable."""
+    """Whether the module's formula applies to this model, on data that are `complete` or have missing values.
+
+    A missing value can be left out only if no arrow leaves its variable.
+    """
     p, (a, _, s) = layout.observed, layout.places
     diagonal = np.diag(s)
     if layout.depth is None or (diagonal < 0).any() or (s[:p] >= 0).sum() > p:
@@ -38,13 +41,14 @@ def is_structured(layout: Layout, complete: bool) -> bool:
 
 
 def fast_deviance(layout: Layout, complete: bool, theta: Array, statistics: Statistics) -> Array:
-    """The mean deviance D of `likelihood`, differentiable in θ."""
+    """The mean deviance D that `normal.likelihood` defines, by the faster route, and differentiable in θ."""
     if is_structured(layout, complete):
         return structured_deviance(layout, complete, theta, statistics)
     return _dense_deviance(layout, theta, statistics)
 
 
 def structured_deviance(layout: Layout, complete: bool, theta: Array, statistics: Statistics) -> Array:
+    """The mean deviance D by the module's formula, for a layout that `is_structured`."""
     entries = layout.entries(theta)
     of_group = partial(_group_deviance, layout, complete)
     if layout.groups == 1:
@@ -53,7 +57,7 @@ def structured_deviance(layout: Layout, complete: bool, theta: Array, statistics
 
 
 def _group_deviance(layout: Layout, complete: bool, entries: Array, data: Statistics) -> Array:
-    """Arrays here have the axes (variable, row, block), or some of them in that order."""
+    """One group's part of D. Arrays here have the axes (variable, row, block), or some of them in that order."""
     p, m, (a, b, s) = layout.observed, layout.latent, layout.places
     x, y = data.x.T, data.y.T
 
@@ -61,6 +65,7 @@ def _group_deviance(layout: Layout, complete: bool, entries: Array, data: Statis
         return product(matrix, columns.reshape(len(columns), -1)).reshape(len(matrix), *columns.shape[1:])
 
     def predicted(rows: slice) -> list[Array]:
+        """The terms Bx and Ay of these equations, without one whose matrix has no entries."""
         return [
             times(take(entries, place), known)
             for known, place in ((x, b[rows]), (y, a[rows, :p]))
@@ -76,12 +81,14 @@ def _group_deviance(layout: Layout, complete: bool, entries: Array, data: Statis
     loadings, on_factors = take(entries, a[:p, p:]), predicted(slice(p, None))  # the latter add up to −c_η
     phi_inverse, log_phi = invert(take(entries, s[p:, p:]))
     d = jnp.eye(m) - take(entries, a[p:, p:]) if (a[p:, p:] >= 0).any() else None
-    towards = phi_inverse if d is None else product(d.T, phi_inverse)
-    prior = towards if d is None else product(towards, d)
+    d_phi_inverse = phi_inverse if d is None else product(d.T, phi_inverse)
+    prior = d_phi_inverse if d is None else product(d_phi_inverse, d)
     products = (loadings.T[:, None] * loadings.T).reshape(m * m, p)
     omega_inverse, log_omega = invert(product(products, precision).reshape(m, m, -1) + prior[..., None])
-    pull = times(loadings.T, c_y * precision[:, None]) + sum(times(towards, part) for part in on_factors)
-    scores = jax.lax.stop_gradient(apply(omega_inverse, pull))  # they minimize the sum below, so it is flat in them
+    right_side = times(loadings.T, c_y * precision[:, None]) + sum(times(d_phi_inverse, part) for part in on_factors)
+    scores = jax.lax.stop_gradient(
+        apply(omega_inverse, right_side)
+    )  # they minimize the sum below, so it is flat in them
     e_y = c_y - times(loadings, scores)
     e_factors = ((scores if d is None else times(d, scores)) - sum(on_factors)).reshape(m, -1)
     squares = ((e_y * e_y).sum(axis=1) * precision).sum() + (product(e_factors, e_factors.T) * phi_inverse).sum()
@@ -90,6 +97,7 @@ def _group_deviance(layout: Layout, complete: bool, entries: Array, data: Statis
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _dense_deviance(layout: Layout, theta: Array, statistics: Statistics) -> Array:
+    """D from the inverse of the whole Σ. JAX differentiates it by the closed-form gradient."""
     return deviance_and_gradient(layout, theta, statistics)[0]
 
 
