@@ -21,9 +21,9 @@ import psutil
 import simstudy
 from simstudy.study.execution.fitting import Fitter, make_sample
 from simstudy.study.runner import open_study
-from simstudy.study.store.chunks import VALUES, Record, Rows, encode
+from simstudy.study.spec.planning import factor_kinds, make_manifest
+from simstudy.study.store.chunks import VALUES, FitRecord, ParameterRows, encode
 from simstudy.study.store.folder import Store
-from simstudy.study.store.manifest import factor_kinds, make_manifest
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "study"))
 from study_support import PROBES, SIMSTUDY, STUDY
@@ -53,8 +53,12 @@ def store(folder, share, chunk_fits=500):
     target = Store(folder)
     target.register(make_manifest(study, dict.fromkeys(study.conditions, study.replications), []))
     for cell in study.cells:
-        rows = Rows(cell.target.model().parameters, cell.target.truth.values, cell.target.truth.standardized)
-        blank = Record(cell.key, cell.label, cell.condition.levels, 0, "ok", "", 0.1, 100, True, 0.1, rows=rows)
+        rows = ParameterRows(
+            cell.analysis_model.compile().parameters,
+            cell.analysis_model.truth.values,
+            cell.analysis_model.truth.standardized,
+        )
+        blank = FitRecord(cell.key, cell.label, cell.condition.levels, 0, "ok", "", 0.1, 100, True, 0.1, rows=rows)
         for first in range(1, replications, chunk_fits):
             values = rng.normal(size=(chunk_fits, 5, len(rows.parameters)))
             columns = [dict(zip(VALUES, numbers, strict=False)) for numbers in values]

@@ -34,16 +34,16 @@ def write_store(folder: str, rows: int) -> None:
     import numpy as np
 
     from simstudy.study.runner import open_study
-    from simstudy.study.store.chunks import Record, Rows, encode
+    from simstudy.study.spec.planning import factor_kinds, make_manifest
+    from simstudy.study.store.chunks import FitRecord, ParameterRows, encode
     from simstudy.study.store.folder import Store
-    from simstudy.study.store.manifest import factor_kinds, make_manifest
 
     replications = rows // (PARAMETERS * len(SIZES) * METHODS)
     study, store, rng = open_study(study_file(replications)), Store(folder), np.random.default_rng(1)
     store.register(make_manifest(study, dict.fromkeys(study.conditions, replications), []))
     for cell in study.cells:
-        truth, levels = cell.target.truth, cell.condition.levels
-        table = Rows(cell.target.model().parameters, truth.values, truth.standardized)
+        truth, levels = cell.analysis_model.truth, cell.condition.levels
+        table = ParameterRows(cell.analysis_model.compile().parameters, truth.values, truth.standardized)
         assert len(table.kept) == len(table.parameters) == PARAMETERS
         for start in range(1, replications + 1, CHUNK):
             records = []
@@ -54,7 +54,7 @@ def write_store(folder: str, rows: int) -> None:
                 columns |= {name: rng.random(PARAMETERS) for name in ("p_positive", "hdi_level", "inclusion")}
                 fit = {"seconds": 1.0, "admissible": True, "discrepancy": rng.random(), "rows": table}
                 columns["standardized"] = estimate
-                records.append(Record(cell.key, cell.label, levels, replication, "ok", "", columns=columns, **fit))
+                records.append(FitRecord(cell.key, cell.label, levels, replication, "ok", "", columns=columns, **fit))
             store.save("chunks", encode(records, factor_kinds(study)))
 
 

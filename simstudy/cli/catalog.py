@@ -62,7 +62,7 @@ def list_all(
 
 
 def _settings(name: str) -> str:
-    """A shipped file, with its comments, or else a class's settings with their defaults."""
+    """The text of `simstudy list NAME`: a shipped file with its comments, or a class's settings and defaults."""
     files = shipped("method") | shipped("population") | shipped("study")
     if name in method_names():
         cls: Any = method_class(name)

@@ -22,12 +22,13 @@ Plugins = Annotated[
 
 
 def print_table(rows: Iterable[Sequence[object]], left: int = 1) -> None:
-    """The first `left` columns are set flush left."""
-    texts = [[str(cell) for cell in row] for row in rows]
+    """Print rows in aligned columns, of which the first `left` are flush left."""
+    texts = [[str(value) for value in row] for row in rows]
     widths = column_widths(texts)
     for row in texts:
         print(f"  {aligned(row, widths, left)}")
 
 
 def say(text: str) -> None:
+    """Print text, with each line made safe for a terminal."""
     print("\n".join(map(printable, text.split("\n"))))

@@ -45,7 +45,7 @@ for _command in (plan.plan, run.run, status.status, report.summarize, report.rep
 
 
 def main() -> None:
-    """Exits with 2 for bad input, 1 for a run that could not go on, and 130 after Ctrl-C."""
+    """Run the command. The exit code is 2 for bad input, 1 for a run that could not go on, and 130 after Ctrl-C."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a λ must not end a run whose log is not in UTF-8
     # Importing and tracing make millions of objects that stay. Searching them for cycles, also at exit, costs a second.

@@ -1,4 +1,4 @@
-"""`simstudy plan`."""
+"""`simstudy plan`: a study's conditions, true values and cost, before anything is run."""
 
 import math
 from collections import Counter
@@ -15,13 +15,13 @@ lazy from simstudy.sem.syntax.selectors import Parameter
 lazy from simstudy.study import precision
 lazy from simstudy.study.canonical import level_label
 lazy from simstudy.study.execution.forecast import REPLICATIONS, run_trial, trial_cells
-lazy from simstudy.study.execution.progress import Voice, duration
+lazy from simstudy.study.execution.progress import ProgressReporter, duration
 lazy from simstudy.study.execution.schedule import missing_work
 lazy from simstudy.study.resuming import open_folder
 lazy from simstudy.study.runner import open_study
 lazy from simstudy.study.spec.config import Shard
 lazy from simstudy.study.spec.design import Cell, Study
-lazy from simstudy.study.store.manifest import make_manifest
+lazy from simstudy.study.spec.planning import make_manifest
 
 _MAX_CONDITIONS, _MAX_COLUMNS, _MAX_PARAMETERS = 40, 6, 60
 
@@ -40,8 +40,8 @@ def plan(
     precision.check(checked)
     planned = dict.fromkeys(checked.conditions, checked.replications)
     store.check([make_manifest(checked, planned, store.manifests())])
-    pieces = missing_work(checked, planned, store.finished(), Shard())
-    left = Counter({cell: len(piece.replications) for piece in pieces for cell in piece.cells})
+    units = missing_work(checked, planned, store.finished(), Shard())
+    left = Counter({cell: len(unit.replications) for unit in units for cell in unit.cells})
     _print_conditions(checked, full)
     _print_truth(checked, full)
     total, most = len(checked.cells) * checked.replications, "at most " if checked.precision else ""
@@ -57,20 +57,20 @@ def plan(
 def _print_conditions(study: Study, full: bool) -> None:
     rows: list[list[object]] = [["#", *study.cells[0].condition.levels, "free parameters"]]
     for place, (condition, cells) in enumerate(study.conditions.items(), 1):
-        sizes = ", ".join(dict.fromkeys(str(cell.target.size) for cell in cells))
+        sizes = ", ".join(dict.fromkeys(str(cell.analysis_model.n_free) for cell in cells))
         rows.append([place, *map(level_label, condition.levels.values()), sizes])
     say("Conditions")
     _print_some(rows, None if full else _MAX_CONDITIONS, "conditions")
 
 
 def _print_truth(study: Study, full: bool) -> None:
-    """A table for each analysis model, with a column for each distinct set of true values."""
+    """Print a table of true values for each analysis model, with a column for each distinct set of them."""
     tables: dict[tuple[str, ...], dict[tuple[tuple[Parameter, str], ...], list[int]]] = {}
     for place, cells in enumerate(study.conditions.values(), 1):
-        for target in dict.fromkeys(cell.target for cell in cells):
-            labels = tuple(cell.label for cell in cells if cell.target is target)
-            free = [p for p in target.model().parameters if p.free]
-            values = [number(target.truth.values.get((p.name, p.group), math.nan)) or "none" for p in free]
+        for analysis_model in dict.fromkeys(cell.analysis_model for cell in cells):
+            labels = tuple(cell.label for cell in cells if cell.analysis_model is analysis_model)
+            free = [p for p in analysis_model.compile().parameters if p.free]
+            values = [number(analysis_model.truth.values.get((p.name, p.group), math.nan)) or "none" for p in free]
             tables.setdefault(labels, {}).setdefault(tuple(zip(free, values, strict=True)), []).append(place)
     for labels, columns in tables.items():
         kept = [dict(column) for column in columns][: None if full else _MAX_COLUMNS]
@@ -84,7 +84,7 @@ def _print_truth(study: Study, full: bool) -> None:
 
 
 def _truth_rows(values_of: dict[Parameter, tuple[str, ...]], full: bool) -> Iterator[list[str]]:
-    """Three or more parameters in a row that are alike share one line."""
+    """Yield the rows of a table of true values. Unless `full`, three or more alike in a row share one."""
     for (_, _, penalized, values), alike in groupby(values_of, lambda p: (p.kind, p.group, p.penalized, values_of[p])):
         names = [p.key for p in alike]
         for name in names if full or len(names) < 3 else [f"{names[0]} to {names[-1]} ({len(names)})"]:
@@ -99,7 +99,7 @@ def _print_some(rows: list, limit: int | None, noun: str) -> None:
 
 def _print_cost(study: Study, left: Counter[Cell]) -> None:
     tried = trial_cells(study)
-    with Voice(True).bar("trial", REPLICATIONS * len(tried)) as advance:
+    with ProgressReporter(True).bar("trial", REPLICATIONS * len(tried)) as advance:
         trial = run_trial(study, tried, advance)
     rows, total = [["Method", "trial fits ok", "seconds a fit", "fits to do", "core-hours"]], 0.0
     for label, fits in trial.fits.groupby("method", observed=True):

@@ -1,4 +1,4 @@
-"""`simstudy replay`."""
+"""`simstudy replay`: one stored fit, computed again in full."""
 
 import re
 from pathlib import Path
@@ -31,14 +31,14 @@ def replay(
     """Rebuild one sample and fit it again, in full. A method's exception is not caught."""
     # One option may hold several factors, as `status` prints them: n=100, cross=0.2
     words = [word.strip() for text in condition or () for word in re.split(r",\s*(?=\w+=)", text)]
-    again = Replay.find(folder, parse_settings(words), replication, method, plugin or ())
+    replayed = Replay.find(folder, parse_settings(words), replication, method, plugin or ())
     output = None if out is None else Output(out, ["sample.csv", *_TABLES])
     if output:
-        output.write("sample.csv", to_csv(again.data()))  # first, in case the method raises
+        output.write("sample.csv", to_csv(replayed.data()))  # first, in case the method raises
         output.remove_stale(*_TABLES)
-    fit = again.fit()
+    fit = replayed.fit()
     print(fit)
-    say(f"\n{_comparison(fit, again.stored())}")
+    say(f"\n{_comparison(fit, replayed.stored())}")
     if output:
         draws = None if fit.draws is None else fit.draws.to_series().unstack("parameter", sort=False).reset_index()
         for name, table in zip(_TABLES, (fit.estimates, fit.path, draws), strict=True):
@@ -48,11 +48,12 @@ def replay(
 
 
 def _comparison(fit: Fit, stored: pd.DataFrame | None) -> str:
+    """A sentence or two on how the replayed fit compares with the stored one."""
     if stored is None:
         return "The study has not stored this fit."
     both = stored.merge(fit.estimates, on=["parameter", "group"])
     text = f"The stored fit has the status {stored['status'].iloc[0]}."
     if both.empty:
         return f"{text} {stored['message'].iloc[0]}".strip()
-    gap = (both["estimate_x"] - both["estimate_y"]).abs().max()
-    return f"{text} Its estimates differ from these by at most {gap:.1g}."
+    difference = (both["estimate_x"] - both["estimate_y"]).abs().max()
+    return f"{text} Its estimates differ from these by at most {difference:.1g}."

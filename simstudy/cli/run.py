@@ -12,7 +12,7 @@ from simstudy.errors import InputError
 lazy from simstudy.analysis.reports.caveats import caveats
 lazy from simstudy.analysis.reports.console import print_summary
 lazy from simstudy.errors import RunError
-lazy from simstudy.study.execution.progress import Voice
+lazy from simstudy.study.execution.progress import ProgressReporter
 lazy from simstudy.study.execution.stopping import raising_on_sigterm
 lazy from simstudy.study.runner import Job, open_study
 lazy from simstudy.study.spec.config import Shard
@@ -31,7 +31,7 @@ def run(
     plugin: Plugins = None,
 ) -> None:
     """Run, resume or extend a study, and print its summary."""
-    job = Job(open_study(study, overrides or (), jobs, plugin or ()), out, Shard.parse(shard), Voice(True))
+    job = Job(open_study(study, overrides or (), jobs, plugin or ()), out, Shard.parse(shard), ProgressReporter(True))
     try:
         with raising_on_sigterm(KeyboardInterrupt()):  # a scheduler's request to stop is treated as Ctrl-C
             job.start()

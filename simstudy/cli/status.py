@@ -1,4 +1,4 @@
-"""`simstudy status`."""
+"""`simstudy status`: a study's progress, failures and time left."""
 
 import time
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ def status(folder: Folder) -> None:
 
 
 def _cells(reader: Reader) -> pd.DataFrame:
-    """Each cell's fits to come, and their seconds. One with no fit yet takes its method's mean."""
+    """A row for each cell, with its fits `left` and mean `seconds` per fit. One with no fit takes its method's mean."""
     cells = pd.DataFrame.from_dict(reader.plan.cells, orient="index", columns=["condition", "method", "planned"])
     seen = reader.fits["seconds"].groupby(reader.cells.astype(str)).agg(["size", "mean"]).reindex(cells.index)
     cells["left"] = (cells["planned"] - seen["size"].fillna(0)).clip(lower=0).astype(int)

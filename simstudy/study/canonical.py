@@ -1,4 +1,4 @@
-"""What a stored fit means, in a form that can be hashed and compared."""
+"""Specifications of conditions and methods as plain JSON values, which can be hashed, compared and shown."""
 
 import dataclasses
 import hashlib
@@ -11,11 +11,12 @@ import numpy as np
 
 from simstudy.errors import listing
 
+_SHOWN_DIGITS = 12  # as many as tables show
 _ABSENT = sentinel("_ABSENT")
 
 
 def canonical(value: Any) -> Any:
-    """Plain JSON values, in which 1.0 and 1 are the same."""
+    """The value in plain JSON types. A whole float becomes an int, so that 1.0 and 1 hash alike."""
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, np.ndarray | np.generic):
@@ -41,13 +42,13 @@ def defaults(cls: type) -> dict[str, Any]:
 
 
 def without_defaults(settings: Mapping[str, Any], cls: type) -> dict[str, Any]:
-    """The canonical settings that differ from their defaults. A setting that is added later leaves this as it is."""
+    """The canonical settings that differ from their defaults, so that a new setting does not change a hash."""
     usual = defaults(cls)
     return {name: value for name, value in settings.items() if value != usual.get(name, _ABSENT)}
 
 
 def digest(value: Any) -> str:
-    """A hash of a canonical value."""
+    """The first 32 hex digits of the SHA-256 of a canonical value's JSON."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -70,14 +71,24 @@ def differences(old: Any, new: Any, where: str = "") -> Iterator[str]:
         yield f"{where} was {_shown(old)} and is now {_shown(new)}"
 
 
+def as_shown(level: Any) -> Any:
+    """The level with its numbers rounded as tables round them."""
+    if isinstance(level, dict):
+        return {key: as_shown(item) for key, item in level.items()}
+    if isinstance(level, list):
+        return [as_shown(item) for item in level]
+    return canonical(float(f"{level:.{_SHOWN_DIGITS}g}")) if isinstance(level, float) else level
+
+
 def level_label(level: Any) -> str:
+    """The text that tables show for a level: its `label` if it has one, or else itself as text or JSON."""
     if isinstance(level, Mapping) and "label" in level:
         return level_label(level["label"])
     return level if isinstance(level, str) else json.dumps(level, ensure_ascii=False, sort_keys=True)
 
 
 def describe(levels: Mapping[str, Any]) -> str:
-    """A condition, or a point of a grid, as `n=100, cross=0.2`."""
+    """The levels of a condition, or of a point of a grid, as text such as `n=100, cross=0.2`."""
     return ", ".join(f"{name}={level_label(level)}" for name, level in levels.items())
 
 

@@ -13,7 +13,7 @@ from simstudy.study.canonical import describe, digest
 from simstudy.study.spec.config import Shard
 from simstudy.study.spec.design import Condition, Study
 from simstudy.study.store.folder import Store
-from simstudy.study.store.manifest import Union
+from simstudy.study.store.manifest import CombinedPlan
 from simstudy.study.store.migrations import Manifest
 from simstudy.study.store.reading import Reader
 
@@ -23,15 +23,16 @@ _EVENT_MEASURES = ("fdr", "mcc", "auc", "model_size")
 
 
 def check(study: Study) -> None:
+    """Refuse a target precision whose measure is unknown."""
     if study.precision:
         find_measure(study.precision.measure)
 
 
-def first_round(study: Study, stored: Sequence[Manifest]) -> dict[Condition, int]:
-    """Each condition's replications. A resumed run goes on from the block that it had reached."""
+def initial_replications(study: Study, stored: Sequence[Manifest]) -> dict[Condition, int]:
+    """The replications to plan first for each condition. A resumed run goes on from the block that it had reached."""
     if not study.precision:
         return dict.fromkeys(study.conditions, study.replications)
-    before = Union.of(stored).cells
+    before = CombinedPlan.of(stored).cells
     return {
         condition: min(
             study.replications, max([study.precision.block, *(before[c.key][2] for c in cells if c.key in before)])
@@ -40,16 +41,24 @@ def first_round(study: Study, stored: Sequence[Manifest]) -> dict[Condition, int
     }
 
 
-def share(study: Study, shard: Shard) -> tuple[list[Condition], Shard]:
-    """A shard's conditions, and its part of their replications. Only a whole condition can tell when to stop."""
+def shard_conditions(study: Study, shard: Shard) -> tuple[list[Condition], Shard]:
+    """The conditions that a shard computes, and the shard that it takes of their replications.
+
+    With a target precision, shards divide the conditions, since the decision to stop needs all of a condition's fits.
+    """
     if not study.precision:
         return list(study.conditions), shard
     ordered = sorted(study.conditions, key=lambda condition: digest(condition.levels))
     return ordered[shard.number - 1 :: shard.total], Shard()
 
 
-def next_round(study: Study, planned: Mapping[Condition, int], store: Store, notes: list[str]) -> dict[Condition, int]:
-    """New counts for the conditions that need more. When none can have more, `notes` gets those that fell short."""
+def further_replications(
+    study: Study, planned: Mapping[Condition, int], store: Store, notes: list[str]
+) -> dict[Condition, int]:
+    """The new number of replications for each condition whose Monte Carlo error is still too large.
+
+    Once no condition can have more, `notes` gets a sentence for each that missed the target.
+    """
     if not study.precision or not planned:
         return {}
     goal, reader = study.precision, Reader(store)
@@ -58,11 +67,11 @@ def next_round(study: Study, planned: Mapping[Condition, int], store: Store, not
         raise InputError(f"precision: the measure '{goal.measure}' is not defined for these methods and targets.")
     # A method that never converges has no error to reduce. One usable fit gives an unknown error, which is too large.
     rows = rows[rows["method"].isin({cell.label for cell in study.cells}) & (rows["n_used"] > 0)]
-    loose = _levels(rows[~(_errors(rows, goal.measure, results) <= goal.mcse)], reader.factors)
+    imprecise = _levels(rows[~(_monte_carlo_errors(rows, goal.measure, results) <= goal.mcse)], reader.factors)
     short = []
     for condition in planned:
         fits = reader.fits[reader.cells == reader.plan.aliases[study.conditions[condition][0].key]]
-        if _levels(fits.head(1), reader.factors) & loose:
+        if _levels(fits.head(1), reader.factors) & imprecise:
             short.append(condition)
     more = {c: min(planned[c] + goal.block, study.replications) for c in short if planned[c] < study.replications}
     if not more:
@@ -82,8 +91,8 @@ def wilson_error(mcse: np.ndarray, n: np.ndarray, jump: np.ndarray | float = 1.0
     return np.hypot(mcse, _Z * jump / (2 * n)) / (1 + _Z**2 / n)
 
 
-def _errors(rows: pd.DataFrame, measure: str, results: Results) -> np.ndarray:
-    """Each row's Monte Carlo error, raised where events that have not yet happened could make it larger."""
+def _monte_carlo_errors(rows: pd.DataFrame, measure: str, results: Results) -> np.ndarray:
+    """Each row's Monte Carlo error, shape (rows,), raised where events not yet seen could make it larger."""
     mcse, n = rows["mcse"].to_numpy(), rows["n_used"].to_numpy()
     if find_measure(measure).is_share or measure in _EVENT_MEASURES:
         return np.maximum(mcse, wilson_error(mcse, n))
@@ -97,4 +106,5 @@ def _errors(rows: pd.DataFrame, measure: str, results: Results) -> np.ndarray:
 
 
 def _levels(table: pd.DataFrame, factors: Sequence[str]) -> set[tuple]:
+    """The distinct combinations of factor levels in a table."""
     return set(table[list(factors)].itertuples(index=False, name=None))

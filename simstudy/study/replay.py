@@ -18,14 +18,17 @@ from simstudy.study.execution.fitting import make_sample
 from simstudy.study.plugins.loading import load_plugins
 from simstudy.study.resuming import with_stored_keys
 from simstudy.study.spec.design import Cell, build_study
-from simstudy.study.spec.loader import Source
+from simstudy.study.spec.loader import StudySource
+from simstudy.study.spec.planning import make_manifest
 from simstudy.study.store.compatibility import check_compatible
 from simstudy.study.store.folder import Store
-from simstudy.study.store.manifest import Union, make_manifest
+from simstudy.study.store.manifest import CombinedPlan
 from simstudy.study.store.migrations import RETIRED_VALUES, Manifest
 
 
 class Replay(NamedTuple):
+    """One replication of one cell of a stored study."""
+
     store: Store
     cell: Cell
     replication: int
@@ -39,10 +42,13 @@ class Replay(NamedTuple):
         method: str,
         plugins: Sequence[Path] = (),
     ) -> Replay:
-        """`condition` needs only the factors that single one out. Code is never loaded from the folder."""
+        """Rebuild the cell of this method and condition from the folder's manifests.
+
+        `condition` needs only enough factors to single one out. Code is never loaded from the folder.
+        """
         load_plugins(plugins)
         store = Store.existing(folder)
-        plan = Union.of(store.manifests())
+        plan = CombinedPlan.of(store.manifests())
         if replication < 1:
             raise InputError("Replications are counted from 1.")
         if method not in plan.methods:
@@ -62,14 +68,14 @@ class Replay(NamedTuple):
         return frame
 
     def fit(self) -> Fit:
-        """An exception is not caught here, so that it can be debugged."""
+        """Fit the sample again. A method's exception is not caught, so that it can be debugged."""
         draw, seed = self.cell.condition.draw(self.replication)
-        fit = self.cell.method.fit(make_sample(self.cell.target.model(), draw), seed)
-        return align(fit, self.cell.target.truth)
+        fit = self.cell.method.fit(make_sample(self.cell.analysis_model.compile(), draw), seed)
+        return align(fit, self.cell.analysis_model.truth)
 
     def stored(self) -> pd.DataFrame | None:
-        """The rows that the study saved for this fit."""
-        aliases = Union.of(self.store.manifests()).aliases
+        """The rows that the study saved for this fit, or None if it has not saved it."""
+        aliases = CombinedPlan.of(self.store.manifests()).aliases
         for path, keys in self.store.chunks().items():
             for key, replications in keys.items():
                 if aliases.get(key) == self.cell.key and self.replication in replications:
@@ -79,6 +85,7 @@ class Replay(NamedTuple):
 
 
 def _match(conditions: Sequence[dict[str, Any]], wanted: Mapping[str, Any]) -> dict[str, Any]:
+    """The levels of the one condition that has all the wanted levels."""
     check_keys(wanted, conditions[0])
     texts = {name: level_label(level) for name, level in canonical(wanted).items()}
     found = [levels for levels in conditions if all(level_label(levels[name]) == text for name, text in texts.items())]
@@ -90,7 +97,7 @@ def _match(conditions: Sequence[dict[str, Any]], wanted: Mapping[str, Any]) -> d
 
 
 def _rebuild(store: Store, manifest: Manifest, levels: dict[str, Any], method: str) -> Cell:
-    """Only this cell is built, so neither the plugins of other methods nor the other points of its grid are needed."""
+    """Build this one cell, which needs neither the plugins of other methods nor the other points of its grid."""
     condition = next(entry for entry in manifest["conditions"] if entry["factors"] == levels)
     settings = condition["cells"][method]["meaning"]["settings"]
     for value in settings.values():
@@ -98,7 +105,7 @@ def _rebuild(store: Store, manifest: Manifest, levels: dict[str, Any], method: s
             raise InputError(f"{RETIRED_VALUES[value]}. So this release cannot replay {method}.")
     name = manifest["methods"][method]["entry"]
     entry = {key: settings.get(key, value) for key, value in manifest["config"]["methods"][name].items()}
-    study = build_study(Source(manifest["name"], manifest["config"] | {"methods": {method: entry}}), [levels])
+    study = build_study(StudySource(manifest["name"], manifest["config"] | {"methods": {method: entry}}), [levels])
     study = with_stored_keys(study, store.manifests())
     rebuilt = make_manifest(study, dict.fromkeys(study.conditions, 1), store.manifests())
     rebuilt["methods"][method]["entry"], rebuilt["config"] = name, manifest["config"]

@@ -1,4 +1,4 @@
-"""Find a study's folder, and fit the study to what that folder already holds."""
+"""Find a study's folder, and give the study the levels and cell keys that the folder already uses."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,9 +9,10 @@ from simstudy.errors import InputError
 from simstudy.study.canonical import canonical, digest
 from simstudy.study.spec.design import Study, build_study
 from simstudy.study.spec.levels import respelled
+from simstudy.study.spec.planning import make_manifest
 from simstudy.study.store.compatibility import changes
 from simstudy.study.store.folder import Store
-from simstudy.study.store.manifest import cell_keys, make_manifest
+from simstudy.study.store.manifest import cell_keys
 from simstudy.study.store.migrations import Manifest
 from simstudy.study.stored_models import check_stored_models
 
@@ -19,7 +20,7 @@ _RUNS = Path("runs")
 
 
 def open_folder(study: Study, out: str | Path | None) -> tuple[Study, Store]:
-    """The study as its folder knows it, and that folder. Nothing is written."""
+    """The study with its folder's spelling of levels and its cell keys, and that folder. Nothing is written."""
     store = Store(default_folder(study) if out is None else out)
     study = with_stored_keys(_with_stored_levels(study, store.manifests()), store.manifests())
     check_stored_models(study, store)
@@ -27,7 +28,10 @@ def open_folder(study: Study, out: str | Path | None) -> tuple[Study, Store]:
 
 
 def default_folder(study: Study) -> Path:
-    """A file's folder has its name. A mapping gets the folder of a study that it extends, or else a new one."""
+    """The folder of a study without `out`: runs/NAME for a study file.
+
+    A study given as a mapping gets the folder of a stored study that it extends, or else a new one.
+    """
     name = study.source.name
     if study.source.path:
         return _RUNS / name
@@ -38,7 +42,7 @@ def default_folder(study: Study) -> Path:
 
 
 def with_stored_keys(study: Study, stored: Sequence[Manifest]) -> Study:
-    """Each cell keeps the key under which the folder holds it, whichever release chose that key."""
+    """The study with each cell's key replaced by its key in the folder, whichever release chose that key."""
     keys = cell_keys(stored)
     cells = tuple(
         dataclasses.replace(cell, key=keys.get((digest(cell.condition.levels), cell.label), [cell.key])[0])

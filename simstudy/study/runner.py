@@ -12,17 +12,17 @@ from simstudy.analysis.results import Results
 from simstudy.errors import InputError
 from simstudy.study import precision
 from simstudy.study.execution import slurm
-from simstudy.study.execution.hardware import find_seats
+from simstudy.study.execution.hardware import find_placements
 from simstudy.study.execution.local import Pool
-from simstudy.study.execution.progress import Voice
+from simstudy.study.execution.progress import ProgressReporter
 from simstudy.study.execution.schedule import count_fits, missing_work
 from simstudy.study.execution.stopping import TERMINATED, raising_on_sigterm
 from simstudy.study.plugins.loading import PluginFile, load_plugins, loaded_plugins, run_plugins
 from simstudy.study.resuming import open_folder
 from simstudy.study.spec.config import Shard, Slurm
 from simstudy.study.spec.design import Condition, Study, build_study
-from simstudy.study.spec.loader import Source, load_study
-from simstudy.study.store.manifest import factor_kinds, make_manifest
+from simstudy.study.spec.loader import StudySource, load_study
+from simstudy.study.spec.planning import factor_kinds, make_manifest
 from simstudy.study.store.reading import Reader
 
 _REQUEUE_SECONDS = 3.0
@@ -42,7 +42,7 @@ def run(
     `study` is a YAML file, a shipped study's name, or a mapping. `out` defaults to runs/NAME, or for a mapping
     to a folder of its own in runs/. With the Slurm executor this returns once the jobs are submitted.
     """
-    job = Job(open_study(study, overrides, jobs, plugins), out, Shard.parse(shard), Voice(progress))
+    job = Job(open_study(study, overrides, jobs, plugins), out, Shard.parse(shard), ProgressReporter(progress))
     job.start()
     return job.results()
 
@@ -53,6 +53,7 @@ def open_study(
     jobs: int | None = None,
     plugins: Sequence[str | Path] = (),
 ) -> Study:
+    """Load the plugins and the study, apply the overrides, and return the checked design."""
     load_plugins([Path(path) for path in ([plugins] if isinstance(plugins, str | Path) else plugins)])
     source = load_study(study, overrides)
     if jobs is not None:
@@ -63,8 +64,8 @@ def open_study(
 class Job:
     """One run of a study, or of one shard of it, into a folder."""
 
-    def __init__(self, study: Study, out: str | Path | None, shard: Shard, voice: Voice) -> None:
-        self.shard, self.voice = shard, voice
+    def __init__(self, study: Study, out: str | Path | None, shard: Shard, reporter: ProgressReporter) -> None:
+        self.shard, self.reporter = shard, reporter
         self.study, self.store = open_folder(study, out)
         self.notes: list[str] = []
         precision.check(study)
@@ -83,37 +84,43 @@ class Job:
         return Reader(self.store).results(self.notes)
 
     def compute(self) -> None:
-        """Without a target precision there is one round."""
-        study, seats = self.study, find_seats(self.study.executor)
-        if len(seats) < (study.executor.jobs or 0):
-            self.voice.say(f"Only {len(seats)} of the {study.executor.jobs} workers asked for can run here.")
+        """Compute the missing fits on this machine: in one round, or in rounds until a target precision is met."""
+        study, placements = self.study, find_placements(self.study.executor)
+        if len(placements) < (study.executor.jobs or 0):
+            self.reporter.say(f"Only {len(placements)} of the {study.executor.jobs} workers asked for can run here.")
         planned, finished = self._open(), self._finished()
-        own, shard = precision.share(study, self.shard)
-        with Pool(study.executor, seats, self.store, factor_kinds(study, self.store.manifests())) as pool:
+        own, shard = precision.shard_conditions(study, self.shard)
+        with Pool(study.executor, placements, self.store, factor_kinds(study, self.store.manifests())) as pool:
             while True:
-                pieces = missing_work(study, {c: planned[c] for c in own}, finished, shard)
-                if pieces:
-                    self.voice.say(f"{count_fits(pieces):,} fits to compute, into {self.store.folder}")
-                    with self.voice.bar(study.source.name, count_fits(pieces)) as advance:
-                        pool.run(pieces, advance)
-                if not (more := precision.next_round(study, {c: planned[c] for c in own}, self.store, self.notes)):
+                units = missing_work(study, {c: planned[c] for c in own}, finished, shard)
+                if units:
+                    self.reporter.say(f"{count_fits(units):,} fits to compute, into {self.store.folder}")
+                    with self.reporter.bar(study.source.name, count_fits(units)) as advance:
+                        pool.run(units, advance)
+                if not (
+                    more := precision.further_replications(study, {c: planned[c] for c in own}, self.store, self.notes)
+                ):
                     break
                 planned, finished = planned | more, self.store.finished()
                 self._register(planned)
         if not pool.saved:
-            self.voice.say(f"Nothing to compute: {self.store.folder} already holds these fits.")
+            self.reporter.say(f"Nothing to compute: {self.store.folder} already holds these fits.")
 
     def _open(self) -> dict[Condition, int]:
-        """Nothing in the folder is touched unless the study belongs there."""
-        planned = precision.first_round(self.study, self.store.manifests())
+        """Register the first round's plan in the folder, and return its replications for each condition.
+
+        A folder that holds a different study is refused before anything in it is touched.
+        """
+        planned = precision.initial_replications(self.study, self.store.manifests())
         self.store.check([make_manifest(self.study, planned, self.store.manifests())])
         self.notes += self.store.tidy()
         for note in self.notes:
-            self.voice.say(note)
+            self.reporter.say(note)
         self._register(planned)
         return planned
 
     def _finished(self) -> dict[str, np.ndarray]:
+        """The replications that need no computing, by cell key. With `retry_errors`, errors do not count."""
         if not self.study.executor.retry_errors:
             return self.store.finished()
         reader = Reader(self.store)
@@ -133,19 +140,19 @@ class Job:
         if not self.study.precision:
             shards = [shard for shard in shards if missing_work(self.study, planned, finished, shard)]
         if not shards:
-            self.voice.say(f"Nothing to submit: {self.store.folder} already holds these fits.")
+            self.reporter.say(f"Nothing to submit: {self.store.folder} already holds these fits.")
             return
         folder = self.store.folder.resolve()
         tasks = [ShardTask(self.study.source, loaded_plugins(), folder, shard) for shard in shards]
         array = slurm.submit(tasks, settings, self.study.source.name, folder / "slurm")
-        self.voice.say(f"Submitted {len(tasks)} shards as Slurm job {array}. Their logs go to {folder / 'slurm'}.")
+        self.reporter.say(f"Submitted {len(tasks)} shards as Slurm job {array}. Their logs go to {folder / 'slurm'}.")
 
 
 @dataclass(frozen=True)
 class ShardTask:
-    """What a Slurm job calls. It checks the study again, against the code that is installed by then."""
+    """The callable that a Slurm job runs. It checks the study again, against the code that is installed by then."""
 
-    source: Source
+    source: StudySource
     plugins: tuple[PluginFile, ...]
     folder: Path
     shard: Shard
@@ -154,12 +161,12 @@ class ShardTask:
         run_plugins(self.plugins)
         with raising_on_sigterm(stop := SystemExit(TERMINATED)):
             try:
-                Job(build_study(self.source), self.folder, self.shard, Voice(True)).compute()
+                Job(build_study(self.source), self.folder, self.shard, ProgressReporter(True)).compute()
             except SystemExit as error:
                 if error is stop:  # a preempted job also gets the signal on which submitit requeues it
                     time.sleep(_REQUEUE_SECONDS)
                 raise
 
     def checkpoint(self) -> Any:
-        """submitit requeues a task that has this method. The folder holds all the state there is."""
-        return slurm.again(self)
+        """The task for submitit to requeue, which is this one unchanged, since the folder holds all the state."""
+        return slurm.resubmission(self)

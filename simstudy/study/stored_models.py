@@ -7,13 +7,17 @@ from simstudy.errors import InputError
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.symmetry import exchangeable_factors
 from simstudy.study.spec.design import Cell, Study
+from simstudy.study.spec.planning import make_manifest
 from simstudy.study.store.folder import Store
-from simstudy.study.store.manifest import cell_keys, make_manifest
+from simstudy.study.store.manifest import cell_keys
 from simstudy.study.store.migrations import FORMAT
 
 
 def check_stored_models(study: Study, store: Store) -> None:
-    """One stored fit of each analysis model must be a point of today's, with its factors in the true order."""
+    """Refuse the folder if an earlier format's fits do not belong to the analysis models as they are now built.
+
+    One stored fit of each model is checked. It must be a point of today's model, with its factors in the true order.
+    """
     earlier = [manifest for manifest in store.manifests() if manifest["format"] < FORMAT]
     keys = {key for own in cell_keys(earlier).values() for key in own}
     waiting = {cell.key: cell for cell in study.cells if cell.key in keys}
@@ -23,7 +27,7 @@ def check_stored_models(study: Study, store: Store) -> None:
     checked = set()
     for path, stored in store.chunks().items():
         for cell in [waiting[key] for key in stored if key in waiting]:
-            if (name := (cell.target.analysis, cell.target.groups, cell.method.name)) not in checked:
+            if (name := (cell.analysis_model.analysis, cell.analysis_model.groups, cell.method.name)) not in checked:
                 filters = [("cell", "=", cell.key), ("status", "=", "ok")]
                 rows = pq.read_table(path, columns=["replication", "parameter", "group", "estimate"], filters=filters)
                 if len(rows):
@@ -32,11 +36,11 @@ def check_stored_models(study: Study, store: Store) -> None:
 
 
 def _check(cell: Cell, rows: list[dict], store: Store) -> None:
-    model, first = cell.target.model(), rows[0]["replication"]
+    model, first = cell.analysis_model.compile(), rows[0]["replication"]
     estimates = {(row["parameter"], row["group"]): row["estimate"] for row in rows if row["replication"] == first}
     if exchangeable_factors(model):
         reason = "its factors were not put in the true order"
-    elif not cell.meaning["code"] and not _is_a_point_of(model, estimates):
+    elif not cell.specification["code"] and not _is_a_point_of(model, estimates):
         reason = "its model then had other free or equal parameters than lavaan gives it"
     else:
         return

@@ -61,6 +61,34 @@ class Faulty(LeastSquares):
         raise ZeroDivisionError("[bold]as planned[/]")
 
 
+ODD_VALUES = {"list": [1.0], "array": np.ones(2), "none": None, "complex": 1j, "huge": 10**400, "text": "high"}
+
+
+@register("reporting")
+class Reporting(LeastSquares):
+    """Adds statistics of every type. On the samples with these seeds, `statistic` is the value named by `odd`."""
+
+    statistic: str = "extra"
+    odd: str = "text"
+    seeds: tuple[int, ...] = ()
+
+    def fit(self, sample, seed):
+        fit, even = super().fit(sample, seed), seed % 2 == 0
+        fit.diagnostics |= {
+            "steps": 3,
+            "ratio": np.float32(0.5),
+            "scalar": np.array(2),
+            "even": even,
+            "numpy_even": np.bool_(even),
+            "parity": "even" if even else np.str_("odd"),
+            "undecodable": "a\udc80",
+            "at_edge": even,
+            "flag_or_number": True if seed in self.seeds else 2,
+            self.statistic: ODD_VALUES[self.odd] if seed in self.seeds else 1.5,
+        }
+        return fit
+
+
 HOARD = []
 
 

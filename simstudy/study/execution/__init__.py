@@ -1,1 +1,1 @@
-"""Which worker computes which fit, on one machine or through Slurm."""
+"""Divide a study's fits among worker processes and compute them, on one machine or through Slurm."""

@@ -1,4 +1,4 @@
-"""Put a finished fit's factors in the order and the directions of the true ones, which no data can tell."""
+"""Give a finished fit's factors the order and signs of the true factors, which the data cannot identify."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ from simstudy.sem.model.symmetry import exchangeable_factors, nearest_symmetry
 
 
 def align(fit: Fit, truth: Truth) -> Fit:
-    """Change the fit in place, and return it. This is the only way in which the truth touches an estimate."""
+    """Reorder and reflect the fit's factors to lie nearest the truth, in place, and return the fit.
+
+    This is the only way in which the truth touches an estimate.
+    """
     model = fit.model
     if model.flips or exchangeable_factors(model):
         target = np.array([truth.values.get((p.name, p.group), np.nan) for p in model.map.parameters])

@@ -15,12 +15,15 @@ _GRANTS = ("SLURM_CPUS_PER_TASK", "NSLOTS", "NCPUS", "PBS_NUM_PPN", "LSB_DJOB_NU
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 
-class Seat(NamedTuple):
+class Placement(NamedTuple):
+    """The core or the GPU on which one worker runs. With neither, the operating system chooses."""
+
     core: int | None = None
     gpu: str | None = None
 
     @property
     def environment(self) -> dict[str, str]:
+        """The environment variables that hold a worker to one thread and to its device."""
         device = {"JAX_PLATFORMS": "cpu"}
         if self.gpu is not None:
             device = {"JAX_PLATFORMS": "cuda,cpu", "CUDA_VISIBLE_DEVICES": self.gpu}
@@ -28,22 +31,23 @@ class Seat(NamedTuple):
 
 
 def granted_cores() -> int:
-    """The least of what the affinity mask, a container's quota and the scheduler's variables allow."""
+    """The number of usable cores: the least that the affinity mask, a container's quota and a scheduler allow."""
     grants = [int(value) for name in _GRANTS if (value := os.environ.get(name, "")).isdecimal()]
     return max(1, min([joblib.cpu_count(), *grants]))
 
 
-def find_seats(settings: Local) -> list[Seat]:
+def find_placements(settings: Local) -> list[Placement]:
+    """A placement for each worker: one for each GPU or granted core, and at most `settings.jobs`."""
     if settings.device == "gpu":
-        return [Seat(gpu=gpu) for gpu in _gpus()][: settings.jobs]
+        return [Placement(gpu=gpu) for gpu in _gpus()][: settings.jobs]
     count = min(settings.jobs or granted_cores(), granted_cores())
     if not hasattr(os, "sched_getaffinity"):
-        return [Seat()] * count
+        return [Placement()] * count
     cores = sorted(os.sched_getaffinity(0))
     if count < len(cores):  # other runs may share this machine, and must not all take its first cores
         load = dict(enumerate(psutil.cpu_percent(0.1, percpu=True)))
         cores.sort(key=lambda core: (load.get(core, 0) > 50, random.SystemRandom().random()))
-    return [Seat(core) for core in cores[:count]]
+    return [Placement(core) for core in cores[:count]]
 
 
 def _gpus() -> list[str]:

@@ -1,4 +1,4 @@
-"""What a run says while it works. It goes to standard error, and is never read as markup."""
+"""A run's messages and progress bar. They go to standard error, and are never read as Rich markup."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -12,16 +12,19 @@ from simstudy.methods.display import printable
 _LOG_SECONDS = 30.0
 
 
-class Voice:
-    def __init__(self, audible: bool) -> None:
-        self.console = Console(stderr=True, quiet=not audible, markup=False, highlight=False, emoji=False)
+class ProgressReporter:
+    def __init__(self, verbose: bool) -> None:
+        self.console = Console(stderr=True, quiet=not verbose, markup=False, highlight=False, emoji=False)
 
     def say(self, text: str) -> None:
         self.console.print(printable(text), soft_wrap=True)
 
     @contextmanager
     def bar(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
-        """A function that takes the number of finished fits. A log file gets a line now and then, and no bar."""
+        """Show a progress bar, and yield the function that sets its number of finished fits.
+
+        A log file gets a line now and then instead of a bar.
+        """
         if self.console.quiet or not (self.console.is_terminal or self.console.is_jupyter):
             yield self._logger(total)
             return
@@ -46,6 +49,7 @@ class Voice:
 
 
 def duration(seconds: float) -> str:
+    """A time in words, such as "2.5 hours"."""
     for unit, size in (("hours", 3600), ("minutes", 60)):
         if seconds >= 1.5 * size:
             return f"{seconds / size:,.1f} {unit}"

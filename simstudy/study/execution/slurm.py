@@ -16,6 +16,7 @@ from simstudy.study.spec.design import Study
 
 
 def require_slurm(study: Study) -> None:
+    """Refuse a study if Slurm is absent, or if its jobs could not import one of its methods or populations."""
     if not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("executor=slurm needs Slurm's sbatch and srun, and they are not on the PATH.")
     for cell in study.cells:
@@ -25,7 +26,7 @@ def require_slurm(study: Study) -> None:
 
 
 def submit(tasks: Sequence[Callable[[], None]], settings: Slurm, name: str, logs: Path) -> str:
-    """Returns the array's job number."""
+    """Submit the tasks as one job array, and return its job number."""
     executor = submitit.SlurmExecutor(logs, max_num_timeout=settings.requeues)
     executor.update_parameters(
         job_name=re.sub(r"[^\w.-]", "_", name),
@@ -50,5 +51,5 @@ def submit(tasks: Sequence[Callable[[], None]], settings: Slurm, name: str, logs
     return jobs[0].job_id.split("_")[0]
 
 
-def again(task: Callable[[], None]) -> Any:
+def resubmission(task: Callable[[], None]) -> Any:
     return DelayedSubmission(task)

@@ -1,4 +1,4 @@
-"""What runs inside a worker process: set-up, and one batch from its samples to a saved chunk."""
+"""The code that runs in a worker process: its set-up, and one batch from its samples to a saved chunk."""
 
 import gc
 import math
@@ -20,12 +20,12 @@ from joblib.externals.loky import process_executor
 
 from simstudy.errors import RunError
 from simstudy.study.execution.fitting import CLOCK, Fitter
-from simstudy.study.execution.hardware import Seat
+from simstudy.study.execution.hardware import Placement
 from simstudy.study.execution.schedule import Batch
-from simstudy.study.execution.worker_state import Beacon
+from simstudy.study.execution.worker_state import WorkerState
 from simstudy.study.plugins.data_files import file_digest
 from simstudy.study.plugins.loading import PluginFile, run_plugins
-from simstudy.study.store.chunks import Record, encode
+from simstudy.study.store.chunks import FitRecord, encode
 from simstudy.study.store.folder import Store
 lazy from simstudy.numerics.backend import jax
 
@@ -34,15 +34,17 @@ _MAX_BATCH_CASES = 2_000_000
 _shapes: set[str] = set()
 
 
-class Setup(NamedTuple):
-    seat: Seat
-    beacon: str
+class WorkerSetup(NamedTuple):
+    placement: Placement
+    state_path: str
     plugins: tuple[PluginFile, ...]
     folder: Path
     factors: tuple[tuple[str, str], ...]
 
 
-class Report(NamedTuple):
+class BatchReport(NamedTuple):
+    """The numbers that a worker returns to its parent about a saved batch."""
+
     samples: int
     fits: int
     seconds: float  # without compilation
@@ -54,13 +56,16 @@ class Report(NamedTuple):
 class _Unsaved:
     """The finished fits of the batch that is under way."""
 
-    setup: Setup
-    beacon: Beacon
+    setup: WorkerSetup
+    state: WorkerState
     files: dict[str, str]
-    records: list[Record] = field(default_factory=list)
+    records: list[FitRecord] = field(default_factory=list)
 
-    def save(self, records: list[Record]) -> None:
-        """A worker reads a plugin's modules and data from disk, so fits that may have seen an edit are dropped."""
+    def save(self, records: list[FitRecord]) -> None:
+        """Save the records as one chunk, or raise if a file that a plugin uses has changed.
+
+        A worker reads a plugin's modules and data from disk, so these fits may have seen the edit.
+        """
         for path, expected in self.files.items():
             if file_digest(Path(path)) != expected:
                 raise RunError(f"{path}, which a plugin uses, was changed during the run.")
@@ -72,59 +77,67 @@ _unsaved: list[_Unsaved] = []  # at most one
 _saving = threading.Lock()
 
 
-def enter(parent: int, seat: Seat) -> None:
-    """The first thing that a worker does. XLA sizes its thread pool by the cores that it finds."""
+def initialize_worker(parent: int, placement: Placement) -> None:
+    """Set up a new worker's signals and core. This comes first, as XLA sizes its threads by the cores it finds."""
     for request in (signal.SIGINT, signal.SIGTERM):  # the parent hears them too, and passes them on
         signal.signal(request, signal.SIG_IGN)
-    if seat.core is not None:
-        os.sched_setaffinity(0, {seat.core})
+    if placement.core is not None:
+        os.sched_setaffinity(0, {placement.core})
     # loky would replace a worker that has grown by 300 MB, as one does by compiling. The parent decides instead.
     process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    threading.Thread(target=_watch_parent, args=(parent,), daemon=True).start()
 
 
-def prepare(setup: Setup) -> None:
+def prepare(setup: WorkerSetup) -> None:
+    """Load the plugins and check the device ahead of the first batch."""
     _open(setup)
 
 
 @cache
-def _open(setup: Setup) -> Beacon:
-    if setup.seat.gpu is not None:
+def _open(setup: WorkerSetup) -> WorkerState:
+    if setup.placement.gpu is not None:
         _require_gpu()
     run_plugins(setup.plugins)
-    beacon = Beacon(setup.beacon)
-    beacon.unlink()
-    return beacon
+    state = WorkerState(setup.state_path)
+    state.unlink()
+    return state
 
 
-def work(setup: Setup, payload: bytes) -> Report:
-    """The batch comes as bytes, because it cannot be unpickled before the plugins are loaded."""
-    beacon = _open(setup)
+def run_batch(setup: WorkerSetup, payload: bytes) -> BatchReport:
+    """Compute a pickled `Batch` until it is done or its time is up, and save the fits as one chunk.
+
+    The batch comes as bytes, because it cannot be unpickled before the plugins are loaded.
+    """
+    state = _open(setup)
     batch: Batch = pickle.loads(payload)
-    _forget_other_shapes(batch.pieces[0].cells[0].target.shape)
+    _forget_other_shapes(batch.units[0].cells[0].analysis_model.shape)
     start, compiling = time.perf_counter(), CLOCK.seconds
-    files = {path: expected for cells, _ in batch.pieces for cell in cells for path, expected in cell.files.items()}
-    _unsaved[:] = [unsaved := _Unsaved(setup, beacon, files)]
+    files = {path: expected for cells, _ in batch.units for cell in cells for path, expected in cell.files.items()}
+    _unsaved[:] = [unsaved := _Unsaved(setup, state, files)]
     records, samples = unsaved.records, 0
-    for count, finished in _steps(batch, beacon):
+    for count, finished in _steps(batch, state):
         samples += count
         for record in finished:
             records.append(record)
-            beacon.done = len(records)
+            state.done = len(records)
         seconds = time.perf_counter() - start - (CLOCK.seconds - compiling)
         if seconds > 1.5 * batch.seconds:
             break
-    beacon.announce(0, 0, 0)
+    state.announce(0, 0, 0)
     with _saving:
         _unsaved.clear()
         unsaved.save(records)
     megabytes = psutil.Process().memory_info().rss / 2**20
-    return Report(samples, len(records), max(seconds, 1e-6), CLOCK.seconds - compiling, megabytes)
+    return BatchReport(samples, len(records), max(seconds, 1e-6), CLOCK.seconds - compiling, megabytes)
 
 
-def _steps(batch: Batch, beacon: Beacon) -> Iterator[tuple[int, Iterator[Record]]]:
-    for index, (cells, replications) in enumerate(batch.pieces):
-        fitter = Fitter(cells, partial(beacon.announce, index), together=batch.together > 1)
+def _steps(batch: Batch, state: WorkerState) -> Iterator[tuple[int, Iterator[FitRecord]]]:
+    """Yield a batch in steps, each as its number of samples and an iterator that computes their records.
+
+    Steps grow to about _STEP_SECONDS, within the limits on the observations that are held in memory.
+    """
+    for index, (cells, replications) in enumerate(batch.units):
+        fitter = Fitter(cells, partial(state.announce, index), together=batch.together > 1)
         n = fitter.condition.levels["n"]
         least = max(1, min(batch.together, _MAX_BATCH_CASES // n))
         first, size, most = 0, least, 1 if fitter.together else min(_MAX_STEP, _MAX_STEP_CASES // n)
@@ -136,7 +149,7 @@ def _steps(batch: Batch, beacon: Beacon) -> Iterator[tuple[int, Iterator[Record]
 
 
 def _forget_other_shapes(shape: str) -> None:
-    """Work comes ordered by shape, so code that was compiled for the last one is not needed again."""
+    """Free JAX's compiled code when the model's shape changes. Work is ordered by shape, so it will not recur."""
     if _shapes - {shape} and "jax" in sys.modules:
         sys.modules["jax"].clear_caches()
         gc.collect()
@@ -144,9 +157,9 @@ def _forget_other_shapes(shape: str) -> None:
     _shapes.add(shape)
 
 
-def _follow(parent: int) -> None:
+def _watch_parent(parent: int) -> None:
     """Save and exit once the parent says stop or is gone, without waiting for the fit that is running."""
-    while os.getppid() == parent and not any(unsaved.beacon.stopping for unsaved in _unsaved):
+    while os.getppid() == parent and not any(unsaved.state.stopping for unsaved in _unsaved):
         time.sleep(0.1)
     with _saving:
         try:
@@ -158,7 +171,7 @@ def _follow(parent: int) -> None:
 
 
 def _exit_with_children() -> None:
-    """A program that a method has started ignores SIGTERM as the worker does, and would be left behind."""
+    """Kill the programs that methods have started, and exit. They ignore SIGTERM as the worker does."""
     try:
         for child in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):

@@ -6,37 +6,42 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_PIECE, _CELL, _REPLICATION, _DONE, _STOP = range(5)
+_UNIT, _CELL, _REPLICATION, _DONE, _STOP = range(5)
 
 
 class Position(NamedTuple):
-    """A place in a batch. `cell` is -1 while a sample is drawn, and `replication` is 0 between samples."""
+    """A worker's place in its batch: the indices of a unit and of one of its cells, and the replication.
 
-    piece: int
+    `cell` is -1 while a sample is drawn, and `replication` is 0 between batches.
+    """
+
+    unit: int
     cell: int
     replication: int
 
 
-class Beacon:
+class WorkerState:
+    """A worker's position, its count of finished fits and its parent's request to stop, in a memory-mapped file."""
+
     def __init__(self, path: str) -> None:
         self.path = path
         with Path(path).open("r+b") as file:
             self._slots = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 
     @classmethod
-    def create(cls) -> Beacon:
+    def create(cls) -> WorkerState:
         with tempfile.NamedTemporaryFile(prefix="simstudy-worker-", delete=False) as file:
             file.write(bytes(8 * 5))
         return cls(file.name)
 
     def unlink(self) -> None:
-        """The memory stays shared, and nothing is left behind if both sides are killed."""
+        """Remove the file. The memory stays shared, and nothing is left behind if both processes are killed."""
         with suppress(OSError):
             Path(self.path).unlink()
 
-    def announce(self, piece: int, cell: int, replication: int) -> None:
+    def announce(self, unit: int, cell: int, replication: int) -> None:
         slots = self._slots
-        slots[_PIECE], slots[_CELL], slots[_REPLICATION] = piece, cell, replication
+        slots[_UNIT], slots[_CELL], slots[_REPLICATION] = unit, cell, replication
 
     @property
     def position(self) -> Position:
@@ -44,7 +49,7 @@ class Beacon:
 
     @property
     def done(self) -> int:
-        """The fits of this batch that are finished, but not yet saved."""
+        """The number of this batch's fits that are finished, but not yet saved."""
         return self._slots[_DONE]
 
     @done.setter

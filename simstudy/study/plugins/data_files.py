@@ -20,7 +20,7 @@ _MAX_NAMES = 1000
 
 
 class DataFiles:
-    """A file that the code also writes, such as a log, is no input."""
+    """Collects the file names that a plugin's code may read. A file that it also writes, such as a log, is no input."""
 
     def __init__(self) -> None:
         self._names: dict[str, None] = {}
@@ -29,10 +29,12 @@ class DataFiles:
         self._writes: list[set[str]] = []
 
     def add_name(self, text: str) -> None:
+        """Note a string that might name a file."""
         if len(self._names) < _MAX_NAMES and 0 < len(text) < 1000 and "\n" not in text:
             self._names[text] = None
 
     def add_code(self, statements: Iterable[ast.AST], namespace: Mapping[str, Any]) -> None:
+        """Note the strings in these statements, and which of them reach calls that read or write files."""
         if namespace.get("__file__"):
             self._folders[Path(namespace["__file__"]).parent] = None
         nodes = [node for statement in statements for node in ast.walk(statement)]
@@ -62,7 +64,7 @@ class DataFiles:
                 self._reads.append(set(_words(call, assigned, namespace, set())))
 
     def find(self, settings: Any) -> dict[str, Path]:
-        """The files that exist, by name. Code that writes nothing may read any file that it names."""
+        """The existing input files, by name. Code that writes nothing is taken to read every file that it names."""
         if not self._reads:
             return {}
         stated = {f".{key}": value for key, value in settings.items() if isinstance(value, str)}
@@ -74,7 +76,7 @@ class DataFiles:
         return {name: path for name, path in found.items() if path not in written.values()}
 
     def _files(self, names: set[str]) -> dict[str, Path]:
-        """A name may be relative to the working folder, to a module, or to a folder that another name gives."""
+        """The files with these names, relative to the working folder, a module, or a folder among the names."""
         roots = [Path.cwd(), *self._folders]
         names = {name for name in names if name.strip(".")}
         # Unlike Path's methods, these answer False for text that cannot be a path at all.
@@ -115,6 +117,7 @@ def _names(target: ast.AST) -> list[str]:
 def _words(
     expression: ast.AST, assigned: Mapping[str, list[ast.AST]], namespace: Mapping[str, Any], seen: set[str]
 ) -> Iterator[str]:
+    """Yield the strings and `.setting` names that can reach an expression, also through assignments."""
     for node in ast.walk(expression):
         match node:
             case ast.Constant(str(text)):

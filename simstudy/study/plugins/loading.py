@@ -1,4 +1,4 @@
-"""Users' own methods and populations, from installed packages and from files."""
+"""Load users' own methods and populations, from installed packages and from files."""
 
 import importlib
 import linecache
@@ -20,7 +20,7 @@ _PREFIX = "_simstudy_plugin_"
 
 
 class PluginFile(NamedTuple):
-    """Workers get the text, so that editing the file during a run changes nothing in that run."""
+    """A plugin's path and source. Workers get this text, so that editing the file during a run does not affect it."""
 
     path: str
     text: str
@@ -59,6 +59,7 @@ def is_plugin_file(module: types.ModuleType) -> bool:
 
 
 def run_plugins(plugins: Iterable[PluginFile]) -> None:
+    """Execute each plugin's text as a module, which registers its methods and populations."""
     _load_entry_points()
     for plugin in plugins:
         _LOADED.pop(plugin.path, None)  # of two files that register one name, the later wins, in workers too
@@ -80,7 +81,10 @@ def run_plugins(plugins: Iterable[PluginFile]) -> None:
 
 @contextmanager
 def reloadable() -> Iterator[set[str]]:
-    """Modules beside a plugin file that are imported in here, or added to the set, are read afresh at the next load."""
+    """Mark the modules imported in this block, or added to the yielded set, to be read afresh at the next load.
+
+    Only modules beside a plugin file are marked.
+    """
     before, names = set(sys.modules), set[str]()
     try:
         yield names
@@ -98,7 +102,7 @@ def _home(name: str) -> str | None:
 
 
 def _make_importable(folder: Path) -> None:
-    """As for a script, modules beside the file can be imported. They shadow only those beside another plugin file."""
+    """Put a plugin's folder on `sys.path`, as for a script. Its modules shadow only those beside other plugins."""
     _FOLDERS.add(str(folder))
     if str(folder) not in sys.path or str(folder) in _APPENDED:
         _APPENDED.add(str(folder))
@@ -109,6 +113,7 @@ def _make_importable(folder: Path) -> None:
 
 
 def _forget(names: Iterable[str]) -> None:
+    """Unload these modules, so that the next import reads their source again."""
     for name in list(names):
         _IMPORTED.discard(name)
         if (module := sys.modules.pop(name, None)) is None:

@@ -1,12 +1,15 @@
 """The source of a plugin's definitions, in a form that comments and spacing do not change."""
 
 import ast
+import importlib.util
 import inspect
 import symtable
 import sys
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
+from typing import Any
 
 from simstudy.study.canonical import digest
 
@@ -14,20 +17,23 @@ SOURCE = "(source)"  # the name under which a module's code stands among what a 
 
 
 def plugin_source(cls: type) -> str:
-    """The code of a user's class and of the definitions in its own file that it uses. Empty for one of ours.
+    """The code of a user's class and of the definitions in its own file that it uses. Empty for a built-in class.
 
-    Stored studies hold this text, so what it covers must not change. `plugin_uses` covers the rest.
+    Stored studies hold this text, so what it covers must not change. `Dependencies.uses` covers the rest.
     """
-    return "\n".join(dict.fromkeys(piece for base in foreign_bases(cls) for piece in _class_definitions(base)))
+    return "\n".join(
+        dict.fromkeys(definition for base in foreign_bases(cls) for definition in _class_definitions(base))
+    )
 
 
 def foreign_bases(cls: type) -> list[type]:
+    """The class and its bases, except those from simstudy or the standard library."""
     return [base for base in cls.__mro__ if base.__module__.split(".")[0] not in ("simstudy", *sys.stdlib_module_names)]
 
 
 @lru_cache(maxsize=256)
 def normalized(code: str) -> str:
-    """Source without its docstrings, as this version of Python spells it."""
+    """The code without comments and docstrings, as this version of Python spells it."""
     try:
         tree = ast.parse(code)
     except SyntaxError:  # it is the digest of compiled code
@@ -39,7 +45,7 @@ def normalized(code: str) -> str:
 
 
 def module_tree(module: types.ModuleType | None) -> ast.Module | None:
-    """None for what was typed into a prompt or a notebook, where only the compiled code is left."""
+    """A module's syntax tree, or None for code from a prompt or a notebook, of which only the bytecode is left."""
     try:
         return ast.parse(inspect.getsource(module)) if module else None
     except OSError, TypeError, SyntaxError:
@@ -74,8 +80,35 @@ def top_level(node: ast.AST) -> Iterator[ast.AST]:
                 yield from top_level(child)
 
 
-def compiled(code: types.CodeType) -> str:
-    constants = [compiled(value) if isinstance(value, types.CodeType) else repr(value) for value in code.co_consts]
+def imported_names(node: ast.AST, module: types.ModuleType) -> Iterator[tuple[str, str, str]]:
+    """For each name that an import statement binds: that name, the module, and the member if it takes one."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.asname or alias.name.split(".")[0], alias.name, "") for alias in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        with suppress(ImportError):
+            source = importlib.util.resolve_name("." * node.level + (node.module or ""), module.__package__)
+            yield from ((alias.asname or alias.name, source, alias.name) for alias in node.names)
+
+
+def method_calls(tree: ast.Module, wanted: set[str], namespace: Mapping[str, Any]) -> Iterator[ast.AST]:
+    """Yield top-level statements that call a method of a wanted name, such as `table.update(...)`.
+
+    The description of a library's object would not show their effect.
+    """
+    for node in top_level(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            owner = node.value.func
+            while isinstance(owner, ast.Attribute | ast.Subscript):
+                owner = owner.value
+            name = owner.id if isinstance(owner, ast.Name) and owner is not node.value.func else ""
+            if name in wanted and not isinstance(namespace.get(name), types.ModuleType):
+                yield node
+
+
+def bytecode_digest(code: types.CodeType) -> str:
+    constants = [
+        bytecode_digest(value) if isinstance(value, types.CodeType) else repr(value) for value in code.co_consts
+    ]
     return f"{code.co_name} {digest([code.co_code.hex(), code.co_names, constants])}"
 
 
@@ -83,7 +116,7 @@ def _class_definitions(cls: type) -> list[str]:
     if tree := module_tree(sys.modules.get(cls.__module__)):
         return [ast.unparse(node) for node in definitions(tree, [cls.__qualname__.split(".")[0]])[0]]
     members = vars(cls).items()
-    return [compiled(f.__code__) for name, f in members if inspect.isfunction(f) and not name.startswith("__")]
+    return [bytecode_digest(f.__code__) for name, f in members if inspect.isfunction(f) and not name.startswith("__")]
 
 
 def _bindings(tree: ast.Module) -> Iterator[tuple[set[str], ast.AST]]:

@@ -1,4 +1,4 @@
-"""Expand a study's `conditions` into cells, and a method's lists of settings into a grid."""
+"""Expand a study's `conditions` into each condition's levels, and a method's lists of settings into a grid."""
 
 import itertools
 import math
@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from simstudy.errors import InputError, listing, suggest
-from simstudy.study.canonical import canonical, describe, digest
+from simstudy.study.canonical import as_shown, canonical, describe, digest
 from simstudy.study.spec.config import MAX_CONDITIONS, MAX_METHODS
-from simstudy.study.spec.levels import as_list, as_shown
+from simstudy.study.spec.levels import as_list
 from simstudy.study.spec.loader import BLOCKS
 from simstudy.study.spec.references import references
 from simstudy.study.store.chunks import RESERVED
@@ -19,7 +19,7 @@ Levels = dict[str, Any]
 
 
 def expand_conditions(config: Mapping[str, Any]) -> list[Levels]:
-    """A mapping is crossed. A list of mappings gives the cells of each in turn."""
+    """The levels of each condition. A mapping's factors are crossed, and a list of mappings is expanded in turn."""
     blocks = config["conditions"] if isinstance(config["conditions"], list) else [config["conditions"]]
     if not blocks or not all(isinstance(block, dict) for block in blocks):
         raise InputError("'conditions' must be a mapping such as {n: [100, 200]}, or a list of such mappings.")
@@ -33,16 +33,16 @@ def expand_conditions(config: Mapping[str, Any]) -> list[Levels]:
     axes = [{name: as_list(block[name]) for name in names} for block in blocks]
     if (count := sum(map(_size, axes))) > MAX_CONDITIONS:
         raise InputError(f"The study has {count:,} conditions, and the limit is {MAX_CONDITIONS:,}.")
-    cells = [cell for block in axes for cell in _cross(block, "conditions")]
-    _refuse_repeats(cells, "conditions")
-    for cell in cells:
-        if isinstance(cell["n"], bool) or not isinstance(cell["n"], int) or not 3 <= cell["n"] <= 10_000_000:
-            raise InputError(f"Bad value {cell['n']!r} for 'conditions.n': give a whole number from 3 to 10,000,000.")
-    return cells
+    conditions = [levels for block in axes for levels in _cross(block, "conditions")]
+    _refuse_repeats(conditions, "conditions")
+    for n in (levels["n"] for levels in conditions):
+        if isinstance(n, bool) or not isinstance(n, int) or not 3 <= n <= 10_000_000:
+            raise InputError(f"Bad value {n!r} for 'conditions.n': give a whole number from 3 to 10,000,000.")
+    return conditions
 
 
 def expand_grid(label: str, cls: type, settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The settings under each label. A list is a grid unless the setting itself takes a list."""
+    """The settings at each point of a method's grid, by label. A list is an axis unless the setting takes a list."""
     lists = {name: value for name, value in settings.items() if isinstance(value, list)}
     hints = typing.get_type_hints(cls) if lists else {}
     axes = {name: value for name, value in lists.items() if name in hints and not _takes_list(hints[name])}
@@ -83,11 +83,11 @@ def _cross(axes: Mapping[str, list[Any]], where: str) -> list[Levels]:
     return [dict(zip(axes, point, strict=True)) for point in itertools.product(*canonical(list(axes.values())))]
 
 
-def _refuse_repeats(cells: list[Levels], where: str) -> None:
+def _refuse_repeats(points: list[Levels], where: str) -> None:
     seen = set()
-    for cell in cells:
-        if (key := digest(as_shown(cell))) in seen:
-            raise InputError(f"'{where}' gives {describe(as_shown(cell))} twice.")
+    for point in points:
+        if (key := digest(as_shown(point))) in seen:
+            raise InputError(f"'{where}' gives {describe(as_shown(point))} twice.")
         seen.add(key)
 
 

@@ -22,7 +22,7 @@ from simstudy.study.canonical import canonical, defaults, describe, digest, with
 from simstudy.study.plugins.dependencies import Dependencies
 from simstudy.study.spec.conditions import Levels, expand_conditions, expand_grid
 from simstudy.study.spec.config import MAX_FITS, Local, Precision, StudyFile, build_executor
-from simstudy.study.spec.loader import Source, resolve
+from simstudy.study.spec.loader import StudySource, resolve
 from simstudy.study.store.migrations import FORMAT
 
 type Tracker = Callable[[type], Dependencies]
@@ -30,32 +30,34 @@ type Tracker = Callable[[type], Dependencies]
 
 @dataclass(frozen=True, eq=False)
 class Condition:
+    """One combination of factor levels, and the population from which its samples are drawn."""
+
     levels: Levels
     population: Population
     blocks: dict[str, Any]  # the population and analysis, as the study file gives them here
-    meaning: dict[str, Any]
-    stream: str  # a hash of the seed, the population's content and n, and of nothing else
-    files: dict[str, str]
+    specification: dict[str, Any]  # all that decides its samples and analysis, stored under the key "meaning"
+    sampling_hash: str  # a hash of the seed, the population's content and n, and of nothing else
+    files: dict[str, str]  # the hash of each module and data file that a plugin population reads, by path
 
     def draw(self, replication: int) -> tuple[Draw, int]:
-        """A sample, and the seed that every method gets with it."""
-        entropy = hashlib.sha256(f"{self.stream}:{replication}".encode()).digest()
+        """This replication's sample, and the seed that every method gets with it."""
+        entropy = hashlib.sha256(f"{self.sampling_hash}:{replication}".encode()).digest()
         rng = np.random.Generator(np.random.PCG64(int.from_bytes(entropy[:16])))
         return self.population.draw(self.levels["n"], rng), int.from_bytes(entropy[16:20]) >> 1
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
-    """An analysis model in one population. Methods that have the same one share their samples."""
+class AnalysisModel:
+    """An analysis model with its true values in one population. Methods that have the same one share samples."""
 
     analysis: Analysis
     groups: tuple[str, ...]
     incomplete: frozenset[str]
     truth: Truth
-    shape: str
-    size: int  # free parameters
+    shape: str  # the estimator and a hash of the matrices' layout, which decide what is compiled
+    n_free: int  # free parameters
 
-    def model(self) -> Model:
+    def compile(self) -> Model:
         return compile_model(self.analysis, self.groups, self.incomplete)
 
 
@@ -67,15 +69,17 @@ class Cell:
     label: str
     entry: str  # its key under `methods`, which the points of a grid share
     method: Method
-    target: Target
-    meaning: dict[str, Any]
+    analysis_model: AnalysisModel
+    specification: dict[str, Any]  # all that the method adds to the condition's, stored under the key "meaning"
     key: str  # stored in each of its rows. A folder that already holds the cell replaces it with its own
     files: dict[str, str]  # the hash of each module and data file that its plugins read, by path
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    source: Source
+    """A checked design: its cells, and how often and where they are computed."""
+
+    source: StudySource
     replications: int
     precision: Precision | None
     executor: Local
@@ -83,14 +87,15 @@ class Study:
 
     @cached_property
     def conditions(self) -> dict[Condition, list[Cell]]:
+        """The cells of each condition, in the study's order."""
         found: dict[Condition, list[Cell]] = {}
         for cell in self.cells:
             found.setdefault(cell.condition, []).append(cell)
         return found
 
 
-def build_study(source: Source, only: Sequence[Levels] | None = None) -> Study:
-    """Check everything that can be checked without a fit. `only` replaces the study's conditions."""
+def build_study(source: StudySource, only: Sequence[Levels] | None = None) -> Study:
+    """Build a study's cells, checking all that can be checked without a fit. `only` replaces its conditions."""
     file = build(StudyFile, source.config)
     executor = build_executor(file.executor)
     precision = None if file.precision is None else build(Precision, file.precision, "precision")
@@ -98,7 +103,7 @@ def build_study(source: Source, only: Sequence[Levels] | None = None) -> Study:
     cells: list[Cell] = []
     track = cache(Dependencies)
     for levels in grid:
-        with _naming(levels if len(grid) > 1 else None, first=not cells):
+        with _naming_the_condition(levels if len(grid) > 1 else None, first=not cells):
             found = _build_cells(file.seed, levels, resolve(source.config, levels), track)
         if (fits := len(grid) * len(found) * file.replications) > MAX_FITS:
             raise InputError(f"The study plans {fits:,} fits, and the limit is {MAX_FITS:,}.")
@@ -111,7 +116,8 @@ def build_study(source: Source, only: Sequence[Levels] | None = None) -> Study:
 
 
 @contextmanager
-def _naming(levels: Levels | None, first: bool) -> Iterator[None]:
+def _naming_the_condition(levels: Levels | None, first: bool) -> Iterator[None]:
+    """Prefix an `InputError` with the condition in which it arose, unless `levels` is None."""
     try:
         yield
     except InputError as error:
@@ -121,6 +127,7 @@ def _naming(levels: Levels | None, first: bool) -> Iterator[None]:
 
 
 def _build_cells(seed: int, levels: Levels, blocks: Mapping[str, Any], track: Tracker) -> list[Cell]:
+    """The cells of one condition: one for each method, or for each point of a method's grid."""
     if (name := blocks["population"].get("use")) in population_names():
         track(population_class(name))
     population = build_population(blocks["population"])
@@ -129,15 +136,15 @@ def _build_cells(seed: int, levels: Levels, blocks: Mapping[str, Any], track: Tr
     grouping = {"group": GROUP_COLUMN} if len(population.groups) > 1 else {}
     shared = {**grouping, **population.analysis, **blocks["analysis"]}
     sampling = canonical({"seed": seed, "population": population.content(), "n": levels["n"]})
-    meaning = sampling | {"analysis": _analysis_meaning(build(Analysis, shared, "analysis"))}
+    specification = sampling | {"analysis": _analysis_specification(build(Analysis, shared, "analysis"))}
     if (plugin := track(type(population))).code:
-        meaning |= {"population_code": plugin.code, "population_uses": plugin.uses(population)}
+        specification |= {"population_code": plugin.code, "population_uses": plugin.uses(population)}
     stated = {"population": blocks["population"], "analysis": canonical(shared)}
-    condition = Condition(levels, population, stated, meaning, digest(sampling), plugin.files(population))
-    targets: dict[Analysis, Target] = {}
+    condition = Condition(levels, population, stated, specification, digest(sampling), plugin.files(population))
+    analysis_models: dict[Analysis, AnalysisModel] = {}
     cells: list[Cell] = []
     for entry, block in blocks["methods"].items():
-        cells += _method_cells(condition, entry, block, shared, targets, track)
+        cells += _method_cells(condition, entry, block, shared, analysis_models, track)
     labels = [cell.label for cell in cells]
     if len(set(labels)) < len(labels):
         raise InputError(f"Two methods have the label '{max(labels, key=labels.count)}'.")
@@ -149,9 +156,10 @@ def _method_cells(
     entry: str,
     block: dict[str, Any],
     shared: dict[str, Any],
-    targets: dict[Analysis, Target],
+    analysis_models: dict[Analysis, AnalysisModel],
     track: Tracker,
 ) -> Iterator[Cell]:
+    """The cells of one entry of `methods` in one condition. A new analysis model is added to `analysis_models`."""
     where, settings = f"methods.{entry}", dict(block)
     use, own = settings.pop("use"), settings.pop("analysis", None) or {}
     cls = method_class(use)
@@ -159,23 +167,27 @@ def _method_cells(
     check_keys(settings, [*field_names(cls), "use", "analysis"], where)
     check_keys(own, field_names(Analysis), f"{where}.analysis")
     analysis = build(Analysis, shared | own, f"{where}.analysis")
-    if analysis not in targets:
+    if analysis not in analysis_models:
         with _prefixed(f"{where}.analysis" if own else "analysis"):
-            targets[analysis] = _build_target(analysis, condition.population)
-    target, options = targets[analysis], without_defaults(condition.meaning["analysis"], Analysis)
-    context = digest([FORMAT, condition.levels, condition.meaning | {"analysis": options}])
-    changed = {k: v for k, v in _analysis_meaning(analysis).items() if v != condition.meaning["analysis"][k]}
+            analysis_models[analysis] = _build_analysis_model(analysis, condition.population)
+    analysis_model, options = analysis_models[analysis], without_defaults(condition.specification["analysis"], Analysis)
+    context = digest([FORMAT, condition.levels, condition.specification | {"analysis": options}])
+    changed = {
+        k: v for k, v in _analysis_specification(analysis).items() if v != condition.specification["analysis"][k]
+    }
     usual = defaults(cls)
     for label, point in expand_grid(entry, cls, settings).items():
         method = make_method(use, point, where)
         with _prefixed(f"methods.{label}"):
-            method.check(target.model())
+            method.check(analysis_model.compile())
         # A setting that only other points of the grid use says nothing about this one's fits.
         inactive = {name: usual[name] for name in method.inactive_settings()}
-        meaning = {"use": use, "settings": canonical(method) | inactive, "analysis": changed}
-        meaning |= {"code": plugin.code, "uses": plugin.uses(method)}
-        key = digest([context, label, meaning | {"settings": without_defaults(meaning["settings"], cls)}])
-        yield Cell(condition, label, entry, method, target, meaning, key, condition.files | plugin.files(method))
+        specification = {"use": use, "settings": canonical(method) | inactive, "analysis": changed}
+        specification |= {"code": plugin.code, "uses": plugin.uses(method)}
+        key = digest([context, label, specification | {"settings": without_defaults(specification["settings"], cls)}])
+        yield Cell(
+            condition, label, entry, method, analysis_model, specification, key, condition.files | plugin.files(method)
+        )
 
 
 @contextmanager
@@ -186,7 +198,7 @@ def _prefixed(where: str) -> Iterator[None]:
         raise InputError(f"{where}: {error}") from None
 
 
-def _build_target(analysis: Analysis, population: Population) -> Target:
+def _build_analysis_model(analysis: Analysis, population: Population) -> AnalysisModel:
     if analysis.group is not None and (analysis.group != GROUP_COLUMN or len(population.groups) == 1):
         raise InputError("'group' can only be the column 'group', of a population that has several groups.")
     groups = population.groups if analysis.group else ("",)
@@ -197,7 +209,7 @@ def _build_target(analysis: Analysis, population: Population) -> Target:
             f"{suggest(absent[0], population.variables)}"
         )
     truth = population.truth(model)
-    return Target(
+    return AnalysisModel(
         analysis,
         groups,
         population.incomplete,
@@ -207,8 +219,8 @@ def _build_target(analysis: Analysis, population: Population) -> Target:
     )
 
 
-def _analysis_meaning(analysis: Analysis) -> dict[str, Any]:
-    """The options, and the model without its spacing and comments."""
+def _analysis_specification(analysis: Analysis) -> dict[str, Any]:
+    """The canonical analysis options, with the model as a list of statements free of spacing and comments."""
     with _prefixed("analysis"):
         syntax = parse(analysis.model)
     terms = [" ".join([t.entry.name, describe(canonical(dict(sorted(t.modifiers.items()))))]) for t in syntax.terms]
@@ -222,6 +234,7 @@ def _spelled(node: Any) -> str:
 
 
 def _check_rules(cells: Sequence[Cell]) -> None:
+    """Refuse a method whose selection rule differs between conditions."""
     rules: dict[str, str] = {}
     for cell in cells:
         if rules.setdefault(cell.label, cell.method.rule) != cell.method.rule:

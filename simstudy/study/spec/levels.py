@@ -6,19 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
-from simstudy.study.canonical import canonical, digest
+from simstudy.study.canonical import as_shown, canonical, digest
 
-_SHOWN_DIGITS = 12  # as many as tables show
 _TYPED_DIGITS = 10  # a number within rounding error of one this short is taken to be that one
 
 
 def denoise(config: dict[str, Any]) -> None:
-    """Replace each level and each method's setting by the short decimal from which only rounding error parts it."""
+    """Replace each level and method's setting, in place, by the short decimal that it equals up to rounding error."""
     for _, block, name in _places(config):
         block[name] = denoised(block[name])
 
 
 def denoised(value: Any) -> Any:
+    """A copy of a value in which each float that is a short decimal up to rounding error is that decimal."""
     if isinstance(value, dict):
         return {key: denoised(item) for key, item in value.items()}
     if not isinstance(value, list):
@@ -29,17 +29,8 @@ def denoised(value: Any) -> Any:
     return [_nearest_short(item, error) if isinstance(item, float) else denoised(item) for item in value]
 
 
-def as_shown(level: Any) -> Any:
-    """The level with its numbers rounded as tables round them."""
-    if isinstance(level, dict):
-        return {key: as_shown(item) for key, item in level.items()}
-    if isinstance(level, list):
-        return [as_shown(item) for item in level]
-    return canonical(float(f"{level:.{_SHOWN_DIGITS}g}")) if isinstance(level, float) else level
-
-
 def respelled(config: dict[str, Any], stored: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The config with the digits that the `stored` configs give its levels, where only rounding error differs."""
+    """A copy of the config in which each level that matches a `stored` one up to rounding error has its digits."""
     exact: set[str] = set()
     near: dict[str, Any] = {}
     for place, block, name in (found for other in stored for found in _places(other)):
@@ -64,7 +55,7 @@ def as_list(levels: Any) -> list[Any]:
 
 
 def _places(config: Mapping[str, Any]) -> Iterator[tuple[tuple[str, ...], dict[str, Any], str]]:
-    """Each factor and each method's setting: its dotted place, the mapping that holds it, and its key there."""
+    """For each factor and each method's setting: its path of keys, the mapping that holds it, and its key there."""
     blocks: list[tuple[tuple[str, ...], Any]] = [
         (("conditions",), block) for block in as_list(config.get("conditions"))
     ]

@@ -36,7 +36,7 @@ _DELETE = sentinel("_DELETE")
 
 
 @dataclass(frozen=True)
-class Source:
+class StudySource:
     """A study with its overrides, presets and defaults applied. References to conditions are still text."""
 
     name: str
@@ -45,10 +45,11 @@ class Source:
 
 
 def shipped(group: str) -> dict[str, Path]:
+    """The YAML files in one folder of conf/, by name."""
     return {path.stem: path for path in sorted((CONF / group).glob("*.yaml"))}
 
 
-def load_study(study: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Source:
+def load_study(study: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> StudySource:
     path = None if isinstance(study, Mapping) else find_study(study)
     with _plain_errors(str(path or "The study")):
         config: Any = _plain(study) if OmegaConf.is_config(study) else study
@@ -58,11 +59,11 @@ def load_study(study: str | Path | Mapping[str, Any], overrides: Sequence[str] =
             _override(config, key, value)
         check_keys(config, field_names(StudyFile))
         denoise(config := _compose(config))
-        return Source(path.stem if path else "study", config, path)
+        return StudySource(path.stem if path else "study", config, path)
 
 
 def find_study(study: str | Path) -> Path:
-    """A file of the user's wins over a shipped study of the same name."""
+    """The path of a study's file. A file of the user's wins over a shipped study of the same name."""
     for path in (Path(study), Path(f"{study}.yaml"), shipped("study").get(str(study))):
         if path and path.is_file():
             return path
@@ -77,7 +78,7 @@ def read_yaml(path: Any) -> dict[str, Any]:
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
-    """`key=value` words in Hydra's grammar, as a nested dict. A sweep such as `a=1,2` gives a list."""
+    """Parse `key=value` words in Hydra's grammar into a nested dict. A sweep such as `a=1,2` gives a list."""
     found: dict[str, Any] = {}
     for key, value in _parse(settings):
         _assign(found, key, value)
@@ -85,7 +86,7 @@ def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
 
 
 def resolve(config: Mapping[str, Any], levels: Mapping[str, Any]) -> dict[str, Any]:
-    """The population, analysis and methods of one condition."""
+    """The population, analysis and methods blocks with each `${...}` resolved at one condition's levels."""
     blocks = {key: config.get(key, {}) for key in BLOCKS}
     with _plain_errors("A reference cannot be resolved"):
         found = dict.fromkeys(references(blocks))
@@ -122,7 +123,7 @@ def _parse(words: Sequence[str]) -> Iterator[tuple[str, Any]]:
 
 
 def _check_nesting(word: str) -> None:
-    """Hydra's parser recurses once for each bracket, and a dotted key opens a mapping for each dot."""
+    """Refuse an override that is nested too deeply. Hydra recurses for each bracket, and each dot opens a mapping."""
     depth = word.partition("=")[0].count(".")
     for bracket in ["", *re.findall(r"[][{}()]", _QUOTED.sub("", word))]:
         depth += (bracket in ("[", "{", "(")) - (bracket in ("]", "}", ")"))
@@ -131,7 +132,7 @@ def _check_nesting(word: str) -> None:
 
 
 def _range(sweep: RangeSweep) -> list[int | float]:
-    """In decimal arithmetic, since in Hydra's binary one range(0.3,0.9,0.3) ends with 0.8999999999999999."""
+    """The values of a range, in exact arithmetic. In Hydra's floats, range(0.3,0.9,0.3) ends at 0.8999999999999999."""
     numbers: Any = (sweep.start, sweep.stop, sweep.step)
     if not sweep.step or not all(map(math.isfinite, numbers)):
         raise InputError("A range needs finite ends, and a step that is not 0.")
@@ -153,7 +154,7 @@ def _expand_short_forms(config: dict[str, Any]) -> None:
 
 
 def _pick(methods: Any, names: str | list[Any]) -> dict[str, Any]:
-    """Just these methods, each with the settings that it already has."""
+    """A `methods` block with only the named methods, each with the settings that it already has."""
     names = [names] if isinstance(names, str) else names
     if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         raise InputError("A list of methods holds each name once, and nothing else. For settings, use a mapping.")
@@ -171,10 +172,10 @@ def _override(config: dict[str, Any], key: str, value: Any) -> None:
         config[key] = {"use": value}
     elif key == "methods" and isinstance(value, str | list):
         config[key] = _pick(config.get(key), value)
-    elif head == "conditions" and rest and isinstance(cells := config.get(head), list):
-        for cell in cells:
-            _assign({head: cell}, key, value)
-        config[head] = [cell for index, cell in enumerate(cells) if cell not in cells[:index]]
+    elif head == "conditions" and rest and isinstance(blocks := config.get(head), list):
+        for block in blocks:
+            _assign({head: block}, key, value)
+        config[head] = [block for index, block in enumerate(blocks) if block not in blocks[:index]]
     else:
         _assign(config, key, value)
 

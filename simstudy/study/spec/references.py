@@ -13,7 +13,7 @@ _MAX_COPIED_VALUES, _MAX_COPIED_CHARACTERS = 200_000, 10_000_000
 
 
 def references(value: Any) -> Iterator[tuple[str, bool]]:
-    """Each `${key}` anywhere in a value, and whether it stands inside other text."""
+    """Yield the key of each `${key}` anywhere in a value, and whether it stands inside other text."""
     if isinstance(value, str):
         if "${" in _REFERENCE.sub("", value):
             found = value[_REFERENCE.sub(lambda match: " " * len(match[0]), value).index("${") :].splitlines()[0]
@@ -27,7 +27,7 @@ def references(value: Any) -> Iterator[tuple[str, bool]]:
 
 
 def check_expansion(tree: Mapping[str, Any]) -> None:
-    """Follow every reference as resolving would, but build nothing, and stop at the limits."""
+    """Refuse references that are circular or expand beyond the limits, by following them without building values."""
     followed = values = characters = 0
 
     def visit(value: Any, chain: tuple[str, ...], depth: int) -> None:

@@ -14,7 +14,7 @@ _MAX_VALUES = 2_000_000
 
 
 def plain_values(config: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy that holds only dicts, lists, text, numbers, booleans and None."""
+    """A copy of the config that holds only dicts, lists, text, numbers, booleans and None."""
     room = _MAX_VALUES
 
     def convert(value: Any, place: tuple[str, ...], depth: int) -> Any:

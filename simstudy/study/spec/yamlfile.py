@@ -37,7 +37,7 @@ def check_yaml(text: str, source: str) -> None:
 
 
 def _check_brackets(text: str, source: str) -> None:
-    """Composing recurses once for each level, and reading events does not."""
+    """Refuse YAML that is nested too deeply. This reads events, since composing recurses once for each level."""
     depth = 0
     for event in yaml.parse(text, Loader=yaml.SafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from simstudy.methods.record import Statistic
 from simstudy.sem.syntax.selectors import Parameter
 from simstudy.study.canonical import level_label
 from simstudy.study.store.migrations import FORMAT
@@ -45,8 +46,11 @@ RESERVED = frozenset([*FIT_TYPES, *ESTIMATE_TYPES, *_SUMMARIES, "position", "fit
 _FACTOR_TYPES = {"integer": pa.int64(), "number": pa.float64(), "text": pa.string()}
 
 
-class Rows:
-    """The free parameters that fits report, with their true values. Many fits share one."""
+class ParameterRows:
+    """The free parameters that fits report, with their true values. Many fits share one instance.
+
+    `free` indexes them in `parameters`, and `truths` holds their raw and standardized values, with shape (2, free).
+    """
 
     def __init__(self, parameters: Sequence[Parameter], values: Mapping, standardized: Mapping) -> None:
         self.parameters = parameters
@@ -58,8 +62,8 @@ class Rows:
         self.truths = [[truths.get(key, np.nan) for key in keys] for truths in (values, standardized)]
 
 
-class Record(NamedTuple):
-    """A finished fit. `columns` has a value for each of `rows.parameters`, and a failed fit has no `rows`."""
+class FitRecord(NamedTuple):
+    """A finished fit. Each of `columns` has shape (len(rows.parameters),), and a failed fit has no `rows`."""
 
     cell: str
     method: str
@@ -71,8 +75,8 @@ class Record(NamedTuple):
     n_used: int = 0
     admissible: bool = False
     discrepancy: float = np.nan
-    diagnostics: Mapping[str, float] = frozendict()
-    rows: Rows | None = None
+    diagnostics: Mapping[str, Statistic] = frozendict()
+    rows: ParameterRows | None = None
     columns: Mapping[str, np.ndarray] = frozendict()
 
 
@@ -81,9 +85,9 @@ def chunk_schema(factors: Mapping[str, str]) -> pa.Schema:
     return pa.schema(types | FIT_TYPES | {"position": pa.int32()} | ESTIMATE_TYPES)
 
 
-def encode(records: Sequence[Record], factors: Mapping[str, str]) -> bytes:
-    """The file's bytes. Its footer lists the fits, so that resuming reads no column."""
-    runs: dict[tuple[str, Rows | None], list[Record]] = {}
+def encode(records: Sequence[FitRecord], factors: Mapping[str, str]) -> bytes:
+    """The bytes of a Parquet file of these fits. The file's footer lists them, so that resuming reads no column."""
+    runs: dict[tuple[str, ParameterRows | None], list[FitRecord]] = {}
     keys: dict[str, list[int]] = {}
     for record in records:
         runs.setdefault((record.cell, record.rows), []).append(record)
@@ -93,7 +97,7 @@ def encode(records: Sequence[Record], factors: Mapping[str, str]) -> bytes:
 
 
 def with_keys(data: bytes, keys: Mapping[str, str]) -> bytes:
-    """A chunk whose cells have the keys that another folder gives them."""
+    """The chunk's bytes with its cell keys replaced as `keys` maps them, for use in another folder."""
     fits: dict[str, list[int]] = {}
     for cell, replications in (stored := stored_keys(data)).items():
         fits.setdefault(keys.get(cell, cell), []).extend(replications.tolist())
@@ -113,13 +117,13 @@ def _file(table: pa.Table, fits: Mapping[str, list[int]]) -> bytes:
 
 
 def stored_keys(data: bytes) -> dict[str, np.ndarray]:
-    """The replications of each cell that a chunk holds."""
+    """The replications that a chunk holds, by cell key, from its footer."""
     footer = json.loads(pq.read_metadata(pa.BufferReader(data)).metadata[b"simstudy"])
     return {cell: np.array(replications, dtype=np.int32) for cell, replications in footer["fits"].items()}
 
 
-def _batch(run: Sequence[Record], schema: pa.Schema) -> pa.RecordBatch:
-    """The rows of fits that have the same cell and parameters."""
+def _batch(run: Sequence[FitRecord], schema: pa.Schema) -> pa.RecordBatch:
+    """The table rows of fits that have the same cell and parameters: one for each fit and free parameter."""
     rows = run[0].rows
     height = len(rows.kept) if rows else 1
     fit, position = (pa.array(index.ravel()) for index in np.indices((len(run), height), dtype=np.int32))
@@ -148,8 +152,9 @@ def _batch(run: Sequence[Record], schema: pa.Schema) -> pa.RecordBatch:
     )
 
 
-def _fit_columns(run: Sequence[Record], schema: pa.Schema) -> dict[str, Any]:
-    fields = dict(zip(Record._fields, zip(*run, strict=True), strict=True))
+def _fit_columns(run: Sequence[FitRecord], schema: pa.Schema) -> dict[str, Any]:
+    """The columns that describe a whole fit, with one value for each fit."""
+    fields = dict(zip(FitRecord._fields, zip(*run, strict=True), strict=True))
     found: dict[str, Any] = {name: values for name, values in fields.items() if name in FIT_TYPES}
     for name, level in run[0].levels.items():
         found[name] = [level_label(level) if schema.field(name).type == pa.string() else level] * len(run)

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from simstudy.errors import InputError, listing
-from simstudy.study.canonical import describe, differences, digest, level_label
+from simstudy.study.canonical import as_shown, describe, differences, digest, level_label
 from simstudy.study.plugins.source import SOURCE, normalized
-from simstudy.study.spec.levels import as_shown
 from simstudy.study.store.manifest import by_levels
-from simstudy.study.store.migrations import FORMER_DEFAULTS, RETIRED_VALUES, Manifest, method_cells
+from simstudy.study.store.migrations import FORMER_DEFAULTS, RETIRED_VALUES, Manifest, cell_specifications
 
 _MAX_SHOWN = 6
 _PLUGIN_KEYS = ("population_code", "population_uses")
@@ -28,25 +27,25 @@ class Change(NamedTuple):
 
 
 def check_compatible(groups: Sequence[Sequence[Manifest]], folder: Path) -> None:
-    """Refuse plans that give one condition or method two meanings. Later ones are described as the change.
+    """Refuse plans that specify one condition or method in two ways. Later plans are described as the change.
 
     A group is the manifests of one folder. What format 1 let into one folder stays together, so that it still opens.
     """
     plans: dict[str, Manifest] = {}
-    homes: dict[str, set[int]] = {}
+    format_1_folders: dict[str, set[int]] = {}
     for number, group in enumerate(groups):
         for manifest in group:
             plans.setdefault(name := _identity(manifest), manifest)
-            homes.setdefault(name, set()).update([number] if manifest["format"] == 1 else [])
+            format_1_folders.setdefault(name, set()).update([number] if manifest["format"] == 1 else [])
     for first, second in itertools.combinations(plans, 2):
-        compare = _design_changes if homes[first] & homes[second] else changes
+        compare = _design_changes if format_1_folders[first] & format_1_folders[second] else changes
         if found := list(compare(plans[first], plans[second])):
             raise InputError(_refusal(found, folder))
-    _check_levels([(plans[name], homes[name]) for name in plans], folder)
+    _check_levels([(plans[name], format_1_folders[name]) for name in plans], folder)
 
 
 def changes(old: Manifest, new: Manifest) -> Iterator[Change]:
-    """Everything that keeps the fits of two plans from being pooled."""
+    """Yield each difference that keeps the fits of two plans from being pooled."""
     yield from plugin_changes(old, new)
     yield from _design_changes(old, new)
     if not _one_covers_the_other(old, new):
@@ -58,7 +57,10 @@ def changes(old: Manifest, new: Manifest) -> Iterator[Change]:
 
 
 def plugin_changes(old: Manifest, new: Manifest) -> Iterator[Change]:
-    """A plugin is the same in every condition and at every point of a grid, so the plans need share neither."""
+    """Yield the differences in the code of the plugins that both plans use, and in what that code uses.
+
+    A plugin is the same in every condition and at every point of a grid, so the plans need share neither.
+    """
     before, after = _plugins(old), _plugins(new)
     for key in [key for key in before if key in after]:
         prefix, name = key
@@ -85,14 +87,25 @@ def _plugins(manifest: Manifest) -> dict[tuple[str, str], dict[str, Any]]:
             record["uses"] |= uses | {key: normalized(uses[key]) for key in uses if key.endswith(SOURCE)}
 
     for condition in manifest["conditions"]:
-        if "population_code" in (meaning := condition["meaning"]):
-            add("population_", condition["population"]["use"], meaning["population_code"], meaning["population_uses"])
-    for label, meaning in method_cells(manifest):
-        add(f"methods.{manifest['methods'][label]['entry']}.", meaning["use"], meaning["code"], meaning["uses"])
+        if "population_code" in (specification := condition["meaning"]):
+            add(
+                "population_",
+                condition["population"]["use"],
+                specification["population_code"],
+                specification["population_uses"],
+            )
+    for label, specification in cell_specifications(manifest):
+        add(
+            f"methods.{manifest['methods'][label]['entry']}.",
+            specification["use"],
+            specification["code"],
+            specification["uses"],
+        )
     return found
 
 
 def _design_changes(old: Manifest, new: Manifest) -> Iterator[Change]:
+    """Yield the differences in the factors, and in the conditions and cells that both plans have."""
     yield from map(Change, differences(old["factors"], new["factors"], "conditions"))
     before, after = by_levels(old), by_levels(new)
     found = False
@@ -133,7 +146,10 @@ def _method_changes(
 def _grid_changes(
     before: Mapping[str, Any], after: Mapping[str, Any], old: Manifest, new: Manifest
 ) -> Iterator[Change]:
-    """A new point of a grid must not get a new default, which its label would not show, beside points with the old."""
+    """Yield the differences that a changed default makes between the points of one grid.
+
+    A new point must not get a new default, which its label would not show, beside points with the old one.
+    """
     stated = [manifest["config"]["methods"][before["entry"]] for manifest in (old, new)]
     names = [name for name in FORMER_DEFAULTS if not any(isinstance(entry.get(name), list) for entry in stated)]
     ours, theirs = ({k: own["settings"][k] for k in names if k in own["settings"]} for own in (before, after))
@@ -168,7 +184,7 @@ def _one_covers_the_other(old: Manifest, new: Manifest) -> bool:
 
 
 def _identity(manifest: Manifest) -> str:
-    """Equal for plans that differ only in their replications or their software."""
+    """A hash that is equal for plans that differ only in their replications or their software."""
     conditions = [condition | {"replications": None} for condition in manifest["conditions"]]
     return digest([manifest["config"] | {"replications": None}, manifest["factors"], conditions])
 
@@ -192,10 +208,12 @@ def _refusal(found: Sequence[Change], folder: Path) -> str:
 def _check_levels(plans: Sequence[tuple[Manifest, set[int]]], folder: Path) -> None:
     """Refuse two levels that tables would show alike. Each plan comes with the folders of format 1 that hold it."""
     alike: dict[tuple[str, str], dict[str, set[int]]] = {}
-    for manifest, homes in plans:
+    for manifest, format_1_folders in plans:
         for name, level in (pair for condition in manifest["conditions"] for pair in condition["factors"].items()):
             shown = level_label(as_shown(level) if isinstance(level, float) else level)
-            alike.setdefault((name, shown), {}).setdefault(json.dumps(level, sort_keys=True), set()).update(homes)
+            alike.setdefault((name, shown), {}).setdefault(json.dumps(level, sort_keys=True), set()).update(
+                format_1_folders
+            )
     for (name, shown), levels in alike.items():
         for first, second in itertools.combinations(levels, 2):
             if not levels[first] & levels[second]:

@@ -35,6 +35,7 @@ class Store:
 
     @classmethod
     def existing(cls, folder: str | Path) -> Store:
+        """The store in a folder that must already hold a study."""
         store = cls(folder)
         if not store.manifests():
             reason = "its manifest is damaged. Run the study again" if store.damaged else "it holds no manifest"
@@ -45,7 +46,7 @@ class Store:
         return list(self.manifest_files().values())
 
     def manifest_files(self) -> dict[Path, Manifest]:
-        """Each sound manifest, brought up to date."""
+        """Each undamaged manifest by its path, migrated to the current format."""
         found = self._scan("manifests", lambda data: migrate(json.loads(data)))
         for manifest in found.values():
             if manifest["format"] > FORMAT:
@@ -53,11 +54,11 @@ class Store:
         return found
 
     def chunks(self) -> dict[Path, dict[str, np.ndarray]]:
-        """Each sound chunk, with the replications of each cell in it."""
+        """For each undamaged chunk's path, the replications that it holds, by cell key."""
         return self._scan("chunks", stored_keys)
 
     def finished(self) -> dict[str, np.ndarray]:
-        """The stored replications of each cell."""
+        """The stored replications, sorted, by cell key."""
         parts: dict[str, list[np.ndarray]] = {}
         for keys in self.chunks().values():
             for cell, replications in keys.items():
@@ -68,7 +69,7 @@ class Store:
         return {cell: np.unique(np.concatenate(arrays)) for cell, arrays in parts.items()}
 
     def register(self, manifest: Manifest) -> None:
-        """Add a plan to the folder, unless it would change what a fit there means."""
+        """Add a plan to the folder, unless it specifies a stored condition or method differently."""
         self.check([manifest])
         if manifest in self.manifests():
             return
@@ -84,6 +85,7 @@ class Store:
         check_compatible([self.manifests(), *others], self.folder)
 
     def save(self, kind: str, data: bytes) -> Path:
+        """Write a file into `manifests` or `chunks` atomically, and return its path."""
         path = self.folder / kind / _name(data, kind)
         # Parquet readers skip a name that starts with a dot.
         temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -102,7 +104,7 @@ class Store:
         return path
 
     def tidy(self) -> Iterator[str]:
-        """Move damaged files out of readers' way, saying so, and remove what killed writers left."""
+        """Move damaged files to damaged/, yielding a note for each, and remove killed writers' temporary files."""
         self.manifests(), self.chunks()
         for path in sorted(self.damaged):
             (self.folder / "damaged").mkdir(exist_ok=True)
@@ -116,6 +118,8 @@ class Store:
                     path.unlink()
 
     def _scan(self, kind: str, decode: Any) -> dict[Path, Any]:
+        """The decoded content of each file of this kind, by path. A file that fails its hash is added to `damaged`."""
+
         def read(path: Path) -> None:
             with suppress(FileNotFoundError):
                 data = path.read_bytes()
@@ -142,7 +146,10 @@ def merge(sources: list[Path], out: Path) -> tuple[int, list[str]]:
 
 
 def _copy(source: Store, target: Store) -> None:
-    """A cell that two releases began apart has two keys. The copies get the target's, so that any reader sees one."""
+    """Copy the manifests and chunks that the target lacks.
+
+    A cell that two releases began apart has two keys. The copies get the target's, so that any reader sees one.
+    """
     ours = cell_keys(target.manifests())
     keys = {key: ours[cell][0] for cell, own in cell_keys(source.manifests()).items() if cell in ours for key in own}
     present = {path.name for path in [*target.manifest_files(), *target.chunks()]}

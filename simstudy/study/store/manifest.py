@@ -1,66 +1,15 @@
 """A manifest records what one run planned. A folder's study is the union of its manifests."""
 
-import platform
-import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
-from importlib import metadata
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from simstudy.study.canonical import canonical, defaults, digest
-from simstudy.study.store.migrations import FORMAT, Manifest
-
-if TYPE_CHECKING:
-    from simstudy.study.spec.design import Cell, Condition, Study
-
-_PACKAGES = ("simstudy", "jax", "jaxlib", "numpyro", "numpy", "scipy", "pandas", "pyarrow")
-
-
-def make_manifest(study: Study, planned: Mapping[Condition, int], stored: Sequence[Manifest]) -> Manifest:
-    config = {key: value for key, value in study.source.config.items() if key != "executor"}
-    conditions = [
-        {
-            "factors": condition.levels,
-            "replications": planned[condition],
-            **condition.blocks,
-            "meaning": condition.meaning,
-            "cells": {cell.label: {"key": cell.key, "meaning": cell.meaning} for cell in cells},
-        }
-        for condition, cells in study.conditions.items()
-    ]
-    return canonical(
-        {
-            "format": FORMAT,
-            "name": study.source.name,
-            "versions": _versions(),
-            "commit": _commit(study.source.path.parent if study.source.path else Path.cwd()),
-            "config": config,
-            "factors": factor_kinds(study, stored),
-            "methods": {cell.label: _method(cell, config["methods"][cell.entry]) for cell in study.cells},
-            "defaults": {
-                "analysis": defaults(type(study.cells[0].target.analysis)),
-                "methods": {
-                    cls.name: defaults(cls) for cls in dict.fromkeys(type(cell.method) for cell in study.cells)
-                },
-            },
-            "conditions": conditions,
-        }
-    )
-
-
-def factor_kinds(study: Study, stored: Sequence[Manifest] = ()) -> dict[str, str]:
-    """How each factor's column is typed. One that the folder already holds as text stays text."""
-    kinds = {}
-    for name in study.cells[0].condition.levels:
-        numeric = all(type(condition.levels[name]) in (int, float) for condition in study.conditions)
-        numeric &= all(manifest["factors"].get(name) != "text" for manifest in stored)
-        kinds[name] = "integer" if name == "n" else "number" if numeric else "text"
-    return kinds
+from simstudy.study.canonical import digest
+from simstudy.study.store.migrations import Manifest
 
 
 def by_levels(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """A manifest's conditions, by the hash of their levels."""
     return {digest(condition["factors"]): condition for condition in manifest["conditions"]}
 
 
@@ -78,8 +27,8 @@ def cell_keys(manifests: Sequence[Manifest]) -> dict[tuple[str, str], list[str]]
 
 
 @dataclass(frozen=True)
-class Union:
-    """Everything that was planned for a folder. The largest plan sets the order."""
+class CombinedPlan:
+    """The union of all the plans in a folder. The largest plan sets the order of conditions and methods."""
 
     manifests: list[Manifest]
     conditions: list[dict[str, Any]]
@@ -88,7 +37,7 @@ class Union:
     aliases: dict[str, str]  # every key → the one that its cell has in `cells`
 
     @classmethod
-    def of(cls, manifests: Sequence[Manifest]) -> Union:
+    def of(cls, manifests: Sequence[Manifest]) -> CombinedPlan:
         ordered = sorted(manifests, key=_size, reverse=True)
         conditions: dict[str, tuple[int, dict[str, Any]]] = {}
         methods: dict[str, dict[str, Any]] = {}
@@ -105,6 +54,7 @@ class Union:
         return cls(ordered, [condition for _, condition in conditions.values()], methods, cells, aliases)
 
     def design(self) -> dict[str, Any]:
+        """The description of the study that becomes `Results.design`."""
         main = self.manifests[0]
         return {
             "name": main["name"],
@@ -126,30 +76,3 @@ class Union:
 def _size(manifest: Manifest) -> tuple[int, int]:
     counts = [(len(c["cells"]), len(c["cells"]) * c["replications"]) for c in manifest["conditions"]]
     return sum(cells for cells, _ in counts), sum(fits for _, fits in counts)
-
-
-def _method(cell: Cell, stated: Mapping[str, Any]) -> dict[str, Any]:
-    """For reports. A setting that follows a factor is shown as the reference to it."""
-    settings = cell.meaning["settings"]
-    return {
-        "entry": cell.entry,
-        "use": cell.meaning["use"],
-        "settings": settings | {key: stated[key] for key in settings if "${" in str(stated.get(key))},
-        "formula": cell.method.formula_under(cell.target.analysis.estimator),
-        "rule": cell.method.rule,
-        "analysis": stated.get("analysis"),
-    }
-
-
-@cache
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: metadata.version(name) for name in _PACKAGES}
-
-
-def _commit(folder: Path) -> str | None:
-    """The commit of the repository that holds the study file, if there is one."""
-    try:
-        found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=folder, capture_output=True, text=True, check=True)
-    except OSError, subprocess.CalledProcessError:
-        return None
-    return found.stdout.strip()

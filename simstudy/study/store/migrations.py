@@ -35,14 +35,14 @@ RETIRED_VALUES = frozendict(
 )
 
 
-def method_cells(manifest: Manifest) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The label and the meaning of each cell."""
+def cell_specifications(manifest: Manifest) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each cell's method label and specification, which a manifest stores under the key "meaning"."""
     for condition in manifest["conditions"]:
         yield from ((label, cell["meaning"]) for label, cell in condition["cells"].items())
 
 
 def _from_format_1(manifest: Manifest) -> None:
-    """Format 1 knew no relative penalties, and recorded neither the defaults nor what a plugin's code uses."""
+    """Add what format 1 lacked: the scale of penalties, the defaults, and what a plugin's code uses."""
     entries = manifest["config"]["methods"]
     manifest["defaults"] = {"analysis": {}, "methods": {}}
     for label, method in manifest["methods"].items():
@@ -51,16 +51,16 @@ def _from_format_1(manifest: Manifest) -> None:
     for condition in manifest["conditions"]:
         if "population_code" in condition["meaning"]:
             condition["meaning"]["population_uses"] = None
-    for label, meaning in method_cells(manifest):
-        method, settings = manifest["methods"][label], meaning["settings"]
-        meaning["uses"] = None if meaning["code"] else {}
+    for label, specification in cell_specifications(manifest):
+        method, settings = manifest["methods"][label], specification["settings"]
+        specification["uses"] = None if specification["code"] else {}
         # Reading loads no plugin, so a subclass is known by the settings that it inherits.
         is_penalty = {"n_lambdas", "criterion", "stability_size", "refit", "se"} <= settings.keys()
         is_prior = {"priors", "relative", "sweep", "chains"} <= settings.keys()
         changes = _penalty_of_format_1(settings) if is_penalty else {}
-        if meaning["use"] == "bayes_lasso" and settings["scale"] is not None:
+        if specification["use"] == "bayes_lasso" and settings["scale"] is not None:
             changes |= {"shape": 1, "rate": 0.05}  # they were ignored
-        if "relative" not in settings | changes and _calls_raw_method(meaning["code"]):
+        if "relative" not in settings | changes and _calls_raw_method(specification["code"]):
             changes["relative"] = _FIRST_INNER_SCALE
         settings |= changes
         method["settings"] |= changes
@@ -98,7 +98,7 @@ FORMAT = len(_STEPS) + 1
 
 
 def migrate(manifest: Manifest) -> Manifest:
-    """Give a manifest today's keys and meanings. Its `format` stays the one in which it was written."""
+    """Bring a manifest's keys and settings up to date, in place. Its `format` stays the one it was written in."""
     for step in _STEPS[manifest["format"] - 1 :]:
         step(manifest)
     return manifest

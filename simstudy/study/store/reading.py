@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from simstudy.analysis.results import Results
-from simstudy.study.canonical import level_label
-from simstudy.study.spec.levels import as_shown
+from simstudy.study.canonical import as_shown, level_label
 from simstudy.study.store.chunks import (
     DIAGNOSTICS,
     ESTIMATE_TYPES,
@@ -27,7 +26,8 @@ from simstudy.study.store.chunks import (
 )
 from simstudy.study.store.compatibility import plugin_changes
 from simstudy.study.store.folder import Store
-from simstudy.study.store.manifest import Union
+from simstudy.study.store.manifest import CombinedPlan
+from simstudy.study.store.statistics import statistic_column
 
 _FIT_COLUMNS = [name for name in FIT_TYPES if name != "method"]
 _TEXT = ["cell", "status", "message", "other_diagnostics", *NAMES]
@@ -39,30 +39,34 @@ def load(folder: str | Path) -> Results:
 
 
 class Reader:
-    """Reads the fits first. Their places then let each chunk's estimates go straight into the final arrays."""
+    """Reads a folder's table of fits at once, and its table of estimates on request.
+
+    Knowing the fits' positions lets each chunk's estimates go straight into the final arrays.
+    """
 
     def __init__(self, store: Store) -> None:
         store.check()
         self.paths = list(store.chunks())
-        self.store, self.plan = store, Union.of(store.manifests())
+        self.store, self.plan = store, CombinedPlan.of(store.manifests())
         self.factors = tuple(self.plan.manifests[0]["factors"])
         found = self._read_fits()
         if len(self.plan.aliases) > len(self.plan.cells):
             found["cell"] = found["cell"].map(lambda key: self.plan.aliases.get(key, key)).astype("category")
         known = found["cell"].isin(self.plan.cells)
-        self.strays = int((~known).sum())
+        self.unplanned = int((~known).sum())
         found = self._in_order(found, known)
         self.fits = self._fits_table(found)
         self._found = found[["cell", "replication", "planned", "chunk", "start", "count"]].copy()
 
     @property
     def missing(self) -> int:
+        """The number of planned fits that are not stored."""
         stored = self._found["replication"] <= self._found["planned"]
         return sum(planned for _, _, planned in self.plan.cells.values()) - int(stored.sum())
 
     @property
     def cells(self) -> pd.Series:
-        """The cell of each row of `fits`."""
+        """The cell key of each row of `fits`."""
         return self._found["cell"]
 
     def notes(self) -> tuple[str, ...]:
@@ -70,12 +74,12 @@ class Reader:
             f"{path.parent.name}/{path.name} is damaged and was left out. Run the study again to replace it."
             for path in sorted(self.store.damaged)
         ]
-        if self.strays:
-            notes.append(f"{self.strays:,} stored fits belong to no plan in this folder, and were left out.")
+        if self.unplanned:
+            notes.append(f"{self.unplanned:,} stored fits belong to no plan in this folder, and were left out.")
         notes += [
             f"Two levels of '{name}' differ only by rounding error, so its levels are given as text, with every digit."
             for name in self.factors
-            if self._has_twins(name)
+            if self._has_levels_shown_alike(name)
         ]
         pairs = itertools.combinations([manifest for manifest in self.plan.manifests if manifest["format"] == 1], 2)
         notes += [
@@ -115,7 +119,7 @@ class Reader:
         return whole.drop_columns(unused).to_pandas()
 
     def _in_order(self, found: pd.DataFrame, known: pd.Series) -> pd.DataFrame:
-        """Of two copies of a fit, one that ran to its end wins over one whose worker was killed."""
+        """The planned fits in the study's order, each once. Of two copies, one that is not an error wins."""
         labels = {label: index for index, label in enumerate(self.plan.methods)}
         plan = np.array([(condition, labels[label], count) for condition, label, count in self.plan.cells.values()])
         condition, method, planned = plan[pd.Index(self.plan.cells).get_indexer(found["cell"])].T
@@ -136,10 +140,11 @@ class Reader:
         columns |= {name: found[name] for name in ("seconds", "n_used", "discrepancy")}
         columns |= {name: found[name] for name in DIAGNOSTICS if name in found and name not in self.factors}
         texts = found["other_diagnostics"].astype("category").cat
-        others = pd.DataFrame([*map(json.loads, texts.categories), {}])  # the code -1 picks the empty row
-        for name, values in others.items():
-            values = values.to_numpy(float)[texts.codes]
-            if name in DIAGNOSTICS and name not in self.factors:  # it got a column after these fits were stored
+        records: list[dict[str, Any]] = [*map(json.loads, texts.categories), {}]  # the code -1 picks the empty one
+        for name in dict.fromkeys(name for record in records for name in record):
+            values = statistic_column([record.get(name) for record in records])[texts.codes.to_numpy()]
+            if name in DIAGNOSTICS and name not in self.factors and not isinstance(values, pd.Categorical):
+                values = pd.Series(values).to_numpy(float, na_value=np.nan)  # these fits predate the name's own column
                 columns[name] = np.where(np.isnan(values), columns.get(name, np.nan), values)
             else:
                 columns[f"diagnostic_{name}" if name in RESERVED or name in self.factors else name] = values
@@ -148,12 +153,12 @@ class Reader:
     def _levels(self, name: str) -> Any:
         """A factor's level in each condition."""
         levels = [condition["factors"][name] for condition in self.plan.conditions]
-        if self.plan.manifests[0]["factors"][name] != "text" and not self._has_twins(name):
+        if self.plan.manifests[0]["factors"][name] != "text" and not self._has_levels_shown_alike(name):
             return np.array(levels)
         texts = list(map(level_label, levels))
         return pd.Categorical(texts, list(dict.fromkeys(texts)))
 
-    def _has_twins(self, name: str) -> bool:
+    def _has_levels_shown_alike(self, name: str) -> bool:
         """Whether tables would show two of a numeric factor's levels alike. Format 1 let such levels in."""
         if self.plan.manifests[0]["factors"][name] == "text":
             return False
@@ -184,7 +189,10 @@ class Reader:
 
 
 def _read(path: Path, factors: Sequence[str], columns: list[str]) -> pa.Table:
-    """A column that was added after the chunk was written is empty, also if one of its factors has that name."""
+    """Read these columns of a chunk.
+
+    A column that was added after the chunk was written is null, also if one of the chunk's factors has its name.
+    """
     metadata = pq.read_metadata(path)
     present = [name for name in columns if name in metadata.schema.names and name not in factors]
     with pq.ParquetFile(path, metadata=metadata, read_dictionary=[name for name in _TEXT if name in present]) as file:
@@ -197,7 +205,7 @@ def _read(path: Path, factors: Sequence[str], columns: list[str]) -> pa.Table:
 
 
 def _codes(column: pa.ChunkedArray, words: dict[str, int]) -> np.ndarray:
-    """A text column as positions in `words`, which grows as needed."""
+    """The position in `words` of each value of a text column, shape (rows,). New values are added to `words`."""
     array = column.combine_chunks()
     known = np.array([words.setdefault(word, len(words)) for word in array.dictionary.to_pylist()])
     return known[array.indices.to_numpy()]

@@ -13,7 +13,7 @@ import simstudy
 from simstudy import InputError
 from simstudy.study.execution import hardware
 from simstudy.study.execution.fitting import CompileClock
-from simstudy.study.execution.schedule import Schedule, after, count_fits, missing_work
+from simstudy.study.execution.schedule import Schedule, count_fits, missing_work, remaining_units
 from simstudy.study.spec.config import Local, Shard
 
 ONE = ("conditions.n=30", "conditions.slope=0.5")
@@ -35,7 +35,7 @@ def test_two_workers_give_the_same_fits_each_on_its_own_core(reference):
     assert fits["threads"].max() == 1
     if hasattr(os, "sched_getaffinity"):
         assert fits["cores"].max() == 1
-        assert len({seat.core for seat in hardware.find_seats(Local(jobs=2))}) == fits["pid"].nunique()
+        assert len({placement.core for placement in hardware.find_placements(Local(jobs=2))}) == fits["pid"].nunique()
 
 
 def test_a_misbehaving_method_costs_one_row():
@@ -48,6 +48,38 @@ def test_a_misbehaving_method_costs_one_row():
     for fault, words in expected.items():
         assert words in failed.loc[fault, "message"]
     assert set(results.estimates["fit"]) == set(np.flatnonzero(fits["status"] == "ok"))
+
+
+def test_statistics_keep_their_types_and_may_differ_between_fits(cli):
+    fits = run("a", *ONE, "methods=ols,reporting", f"methods.reporting.seeds=[{seed_of(3)}]").fits
+    own, other = (fits[fits["method"] == label] for label in ("reporting", "ols"))
+    types = dict.fromkeys(["steps", "ratio", "scalar", "at_edge", "flag_or_number"], "float64")
+    types |= {"even": "boolean", "numpy_even": "boolean", "parity": "category", "extra": "category"}
+    assert set(fits["status"]) == {"ok"}
+    assert fits.dtypes[list(types)].astype(str).to_dict() == types
+    assert other[list(types)].isna().all(axis=None)
+    assert (own[["steps", "ratio", "scalar", "undecodable"]] == [3, 0.5, 2, "a?"]).all(axis=None)
+    even = list(own["given_seed"] % 2 == 0)
+    assert set(even) == {True, False}
+    assert list(own["even"]) == list(own["numpy_even"]) == list(own["at_edge"]) == list(own["parity"] == "even") == even
+    assert list(own["flag_or_number"]) == [2, 2, 1] + [2] * 7
+    assert list(own["extra"]) == ["1.5", "1.5", "high"] + ["1.5"] * 7
+    assert [cli(command, "a")[0] for command in ("status", "summarize")] == [0, 0]
+
+
+def test_a_statistic_that_cannot_be_stored_costs_one_row():
+    names = dict.fromkeys(["list", "array", "none", "complex", "huge"], "extra") | {"text": "bic"}
+    methods = [
+        f"methods.{odd}={{use:reporting,odd:{odd},statistic:{name},seeds:[{seed_of(3)}]}}"
+        for odd, name in names.items()
+    ]
+    fits = run("a", *ONE, *methods).fits
+    failed = fits.query("status != 'ok'")
+    assert len(fits) == 8 * 10
+    assert list(failed["method"]) == list(names)
+    for fit in failed.itertuples():
+        assert (fit.status, fit.replication) == ("error", 3)
+        assert f"The statistic '{names[fit.method]}'" in fit.message
 
 
 def test_a_fit_that_kills_or_hangs_its_worker_twice_is_an_error_row(tmp_path):
@@ -149,22 +181,20 @@ def test_shards_cover_the_study_once_and_evenly(total):
     study = check("replications=24")
     planned = dict.fromkeys(study.conditions, 24)
     shards = [missing_work(study, planned, {}, Shard(number, total)) for number in range(1, total + 1)]
-    fits = [
-        (cell.key, r) for pieces in shards for cells, replications in pieces for cell in cells for r in replications
-    ]
+    fits = [(cell.key, r) for units in shards for cells, replications in units for cell in cells for r in replications]
     assert len(fits) == len(set(fits)) == 8 * 24
-    assert total == 50 or {count_fits(pieces) for pieces in shards} == {8 * 24 // total}
+    assert total == 50 or {count_fits(units) for units in shards} == {8 * 24 // total}
 
 
-def test_a_worker_joins_a_lane_only_when_that_repays_the_compilation():
+def test_a_worker_joins_a_queue_only_when_that_repays_the_compilation():
     study = check("methods.lasso={}", "methods.ml={}")
     schedule = Schedule(missing_work(study, dict.fromkeys(study.conditions, 10), {}, Shard()), 3, 60)
     first, second = schedule.choose(None), schedule.choose(None)
-    assert [[cell.label for cell in lane.pieces[0].cells] for lane in (first, second)] == [
+    assert [[cell.label for cell in queue.units[0].cells] for queue in (first, second)] == [
         ["ols", "half"],
         ["lasso", "ml"],
     ]
-    first.add(after(schedule.batch(first).pieces, 12))
+    first.add(remaining_units(schedule.batch(first).units, 12))
     assert first.fits == 80 - 2 * 12
     first.seconds_per_fit, first.compile_seconds = 0.01, 6
     assert schedule.choose(None) is None
@@ -174,7 +204,7 @@ def test_a_worker_joins_a_lane_only_when_that_repays_the_compilation():
 
 def test_the_schedulers_grant_limits_the_workers(monkeypatch):
     monkeypatch.setenv("NSLOTS", "1")
-    assert len(hardware.find_seats(Local(jobs=8))) == 1
+    assert len(hardware.find_placements(Local(jobs=8))) == 1
 
 
 def test_each_gpu_gets_one_worker(monkeypatch, tmp_path):
@@ -185,8 +215,8 @@ def test_each_gpu_gets_one_worker(monkeypatch, tmp_path):
     assert not Path("a").exists()
     Path("nvidia-smi").write_text("#!/bin/sh\necho GPU-a\necho GPU-b\n")
     Path("nvidia-smi").chmod(0o755)
-    seats = hardware.find_seats(Local(device="gpu"))
-    assert [seat.environment["CUDA_VISIBLE_DEVICES"] for seat in seats] == ["GPU-a", "GPU-b"]
+    placements = hardware.find_placements(Local(device="gpu"))
+    assert [placement.environment["CUDA_VISIBLE_DEVICES"] for placement in placements] == ["GPU-a", "GPU-b"]
     with pytest.raises(RuntimeError, match="JAX cannot use the GPU"):  # these GPUs do not exist
         run("a", "executor.device=gpu")
     assert not chunks("a")

@@ -10,8 +10,8 @@ from study_support import STUDY, run
 from simstudy import InputError
 from simstudy.errors import RunError
 from simstudy.study.runner import open_study
+from simstudy.study.spec.planning import make_manifest
 from simstudy.study.store.folder import Store
-from simstudy.study.store.manifest import make_manifest
 
 FILES = {
     "mine.py": """
@@ -214,7 +214,7 @@ def test_a_class_without_a_file_is_tracked_through_its_globals():
     """As in a notebook."""
     program = f"""
 import simstudy
-from simstudy.study.store.manifest import make_manifest
+from simstudy.study.spec.planning import make_manifest
 from simstudy.study.runner import open_study
 from simstudy.study.store.folder import Store
 

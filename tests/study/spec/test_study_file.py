@@ -31,7 +31,7 @@ def test_factors_are_crossed_and_reach_the_true_values():
     study = check()
     assert levels(study) == [(30, 0.2), (30, 0.5), (60, 0.2), (60, 0.5)]
     for cell in study.cells:
-        assert cell.target.truth.values["y~x1", ""] == pytest.approx(cell.condition.levels["slope"])
+        assert cell.analysis_model.truth.values["y~x1", ""] == pytest.approx(cell.condition.levels["slope"])
 
 
 @pytest.mark.parametrize("value", ["40,50", "[40,50]", "range(40,60,10)"])
@@ -39,7 +39,7 @@ def test_a_sweep_sets_levels(value):
     assert levels(check(f"conditions.n={value}", "conditions.slope=-1e-5")) == [(40, -1e-5), (50, -1e-5)]
 
 
-def test_listed_cells():
+def test_listed_conditions():
     study = edited("  n: [30, 60]\n  slope: [0.2, 0.5]", "  - {n: 30, slope: 0.2}\n  - {slope: 0.5, n: [60, 90]}")
     assert levels(check(study=study)) == [(30, 0.2), (60, 0.5), (90, 0.5)]
     assert levels(check("conditions.n=40", study=study)) == [(40, 0.2), (40, 0.5)]
@@ -71,7 +71,7 @@ def test_every_built_in_method_has_a_file():
 
 def test_a_method_can_have_its_own_model():
     study = check("methods.oracle={use:ols,analysis:{model:'y ~ x1'}}")
-    assert {cell.label: cell.target.size for cell in study.cells} == {"ols": 3, "half": 3, "oracle": 2}
+    assert {cell.label: cell.analysis_model.n_free for cell in study.cells} == {"ols": 3, "half": 3, "oracle": 2}
 
 
 def test_the_sample_depends_on_the_seed_population_n_and_replication_alone():

@@ -138,8 +138,8 @@ OVERSIZE = {
     "an override": (TEXT, [f"seed={'[' * 5000}{']' * 5000}"], "more than 24 levels deep"),
     "a dotted key": (TEXT, [f"population{'.a' * 5000}=1"], "more than 24 levels deep"),
     "a shuffled range": (TEXT, ["conditions.n=shuffle(range(1,10000000000))"], "the limit is 10,000"),
-    "cells": (TEXT, ["population=regression", WIDE, "conditions.n=10000000"], "the limit is 200,000,000"),
-    "a plugin's cells": (
+    "values in a sample": (TEXT, ["population=regression", WIDE, "conditions.n=10000000"], "the limit is 200,000,000"),
+    "values in a plugin's sample": (
         TEXT,
         ["population=wide", "population.slope=${conditions.slope}", "conditions.n=10000000"],
         "the limit is 200,000,000",

@@ -88,7 +88,7 @@ def test_a_changed_study_is_refused_by_name(folder, overrides, message):
     assert sorted(folder.rglob("*")) == before
 
 
-def test_spelling_is_not_meaning(folder, reference):
+def test_spelling_is_no_part_of_the_specification(folder, reference):
     Path("probes.py").write_text(
         PROBES.read_text().replace("slopes = ", "# a remark\n        slopes =  ") + "\nOTHER = 1\n"
     )
@@ -97,7 +97,7 @@ def test_spelling_is_not_meaning(folder, reference):
     assert stored_fits(folder) == 80
 
 
-def test_a_plugins_code_is_part_of_the_meaning(folder):
+def test_a_plugins_code_is_part_of_the_specification(folder):
     Path("probes.py").write_text(PROBES.read_text().replace("(1 + self.shrink)", "(2 + self.shrink)"))
     with pytest.raises(InputError, match=r"methods\.ols\.code lost .*1 \+ self\.shrink"):
         run(folder, plugins=["probes.py"])

@@ -210,12 +210,12 @@ def test_a_current_manifest_needs_no_migration(reference):
 
 ADDITIONS = {
     "methods/penalized/method.py": "Tuning",
-    "methods/bayesian/sampler.py": "Sampling",
+    "methods/bayesian/sampler/driver.py": "Sampling",
     "methods/penalized/ml.py": "MaximumLikelihood",
-    "sem/options.py": "Analysis",
-    "data/settings.py": "Settings",
-    "data/missingness.py": "Missing",
-    "data/likert.py": "Likert",
+    "sem/syntax/options.py": "Analysis",
+    "populations/settings.py": "Settings",
+    "populations/distortions/missingness.py": "Missing",
+    "populations/distortions/likert.py": "Likert",
 }
 
 
@@ -229,7 +229,7 @@ def next_release(tmp_path_factory):
         (cls,) = (node for node in tree.body if getattr(node, "name", "") == wanted)
         cls.body += ast.parse("added: float = 0.5").body
         (package / name).write_text(ast.unparse(tree))
-    columns = package / "study/chunks.py"
+    columns = package / "study/store/chunks.py"
     text = columns.read_text().replace("\nVALUES = (", '\nVALUES = ("added_value", ')
     text = text.replace("\nDIAGNOSTICS = (", '\nDIAGNOSTICS = ("added_diagnostic",')
     columns.write_text(text.replace("\nFIT_TYPES = {", '\nFIT_TYPES = {"added_text": pa.string(),'))
