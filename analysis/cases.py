@@ -1,4 +1,4 @@
-"""What a fit says about single cases and moments: factor scores, predictions and residual correlations."""
+"""Factor scores, predictions and residual correlations of one fit."""
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ CHUNK = 500  # cases at a time, since each is computed under every draw
 
 
 def factor_scores(fit: Fit) -> pd.DataFrame:
-    """E[factor | the case's observed values], lavaan's regression scores, with the SD about it.
+    """Each case's regression factor scores, E[factor | observed values] as in lavaan, and their conditional SDs.
 
     A Bayesian fit averages over its draws. `case` counts the cases that were used, from 1 within each group.
     """
@@ -40,24 +40,29 @@ def predictions(fit: Fit) -> pd.DataFrame:
 
 
 def residual_correlations(fit: Fit) -> dict[str, pd.DataFrame]:
-    """For each group, the sample's correlations minus the fitted ones. With missing cells, the sample's are by ML."""
-    sample, moments = fit.sample, _present(fit.moments)
+    """Each group's sample correlations minus the fitted ones. With missing values, the sample's are ML estimates."""
+    sample, moments = fit.sample, _required(fit.moments)
     discrepancy = discrepancy_of(fit.model)
     _, observed = sample.joint_moments(*discrepancy.saturated_fit(sample)[0])
     _, fitted = sample.joint_moments(moments.pi, moments.sigma / discrepancy.inflation(sample)[:, None, None])
-    names, gaps = list(fit.model.columns), correlation(observed) - correlation(fitted)
-    return {group: pd.DataFrame(gap, names, names) for group, gap in zip(fit.model.groups, gaps, strict=True)}
+    names, residuals = list(fit.model.columns), correlation(observed) - correlation(fitted)
+    return {
+        group: pd.DataFrame(residual, names, names) for group, residual in zip(fit.model.groups, residuals, strict=True)
+    }
 
 
-def _present[T](estimate: T | None) -> T:
+def _required[T](estimate: T | None) -> T:
     if estimate is None:
         raise NotAvailable("The fit has no estimate of the model's parameters.")
     return estimate
 
 
 def _case_table(fit: Fit, names: tuple[str, ...], start: int, predicted: bool) -> pd.DataFrame:
-    """The moments of variables `start` onward of v, or of Av + Bx, given each case's observed values."""
-    sample, model, thetas = fit.sample, fit.model, _present(fit.theta)[None]
+    """A table of the conditional mean and SD of `names`, which start at position `start`, for each case.
+
+    The variables are the RAM model's v or, if `predicted`, its systematic part Av + Bx.
+    """
+    sample, model, thetas = fit.sample, fit.model, _required(fit.theta)[None]
     if not sample.has_cases:
         raise NotAvailable("Scores and predictions need the cases, and a covariance matrix does not hold them.")
     if (draws := getattr(fit, "theta_draws", None)) is not None:
@@ -74,7 +79,11 @@ def _case_table(fit: Fit, names: tuple[str, ...], start: int, predicted: bool) -
             mean += sample.means[g, len(model.predictors) :]
         residual = np.diagonal(s, axis1=1, axis2=2).mean(axis=0)[wanted]
         keys = {"case": np.repeat(np.arange(len(rows)) + 1, len(names)), "variable": np.tile(names, len(rows))}
-        numbers = {"mean": mean.ravel(), "sd": _root(variance).ravel(), "sd_new": _root(variance + residual).ravel()}
+        numbers = {
+            "mean": mean.ravel(),
+            "sd": _standard_deviation(variance).ravel(),
+            "sd_new": _standard_deviation(variance + residual).ravel(),
+        }
         tables.append(pd.DataFrame({"group": group, **keys, **numbers}))
     return pd.concat(tables, ignore_index=True)
 
@@ -82,7 +91,12 @@ def _case_table(fit: Fit, names: tuple[str, ...], start: int, predicted: bool) -
 def _conditional(
     rows: np.ndarray, pi: np.ndarray, sigma: np.ndarray, a: np.ndarray, b: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of av + bx given each row [x, y], over a mixture of the draws on the first axis."""
+    """The mean and variance of av + bx given each row [x, y], both of shape (case, rows of a).
+
+    Under one draw, v | x ~ N(Πx, Σ). With o the observed entries of y and K = a Σ[:, o] Σ[o, o]⁻¹, the mean is (aΠ +
+    b)x + K(y[o] − Π[o]x), and the variance diag(aΣaᵀ − K Σ[o, :] aᵀ). The matrices have the draws on their first axis,
+    and the moments returned are those of the mixture over draws.
+    """
     k = pi.shape[-1]
     mean, variance = np.empty((2, len(rows), a.shape[1]))
     patterns, pattern_of = np.unique(~np.isnan(rows[:, k:]), axis=0, return_inverse=True)
@@ -98,6 +112,6 @@ def _conditional(
     return mean, variance
 
 
-def _root(variance: np.ndarray) -> np.ndarray:
-    """NaN where an inadmissible fit implies a negative variance, and 0 where rounding does."""
+def _standard_deviation(variance: np.ndarray) -> np.ndarray:
+    """√variance. It is NaN where an inadmissible fit implies a negative variance, and 0 where rounding does."""
     return np.sqrt(np.where(variance < -1e-9, np.nan, np.maximum(variance, 0)))

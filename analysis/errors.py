@@ -4,4 +4,4 @@ from simstudy.errors import InputError
 
 
 class NotAvailable(InputError):
-    """The study or fit lacks what this needs. A report gives the reason in its place."""
+    """The study or fit lacks what a table or figure needs. A report prints the reason in its place."""

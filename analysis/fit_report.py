@@ -5,7 +5,7 @@ from pathlib import Path
 
 from simstudy.analysis import check_plots, posterior_plots
 from simstudy.analysis.diagram import plot_diagram
-from simstudy.analysis.figures.style import method_styles
+from simstudy.analysis.figures.colours import method_styles
 from simstudy.analysis.fit_plots import plot_estimates, plot_path
 from simstudy.analysis.reports.output import Output
 from simstudy.analysis.reports.page import Page, page_files
@@ -46,7 +46,7 @@ _CASES = {
 
 
 def report_files(methods: int) -> list[str]:
-    """The files, some as globs, that a report of this many methods may have. It needs no fit to tell."""
+    """The names or globs of the files that a report of this many methods may write, known before any is fitted."""
     by_group = ("diagram", "residual-correlations", "scores", *_CASES)
     figures = ["path", *_POSTERIOR, "traces", *by_group, *(f"group[0-9]*-{name}" for name in by_group)]
     numbered = [f"{number}-{name}" for number in range(1, methods + 1) for name in figures]
@@ -79,7 +79,7 @@ def _model_text(fit: Fit) -> str:
 
 
 def _method(page: Page, fit: Fit, prefix: str, colour: str, with_cases: bool, alone: bool) -> None:
-    """A fit that failed keeps its path and its traces, which show why."""
+    """Add one method's section to the page. A fit that failed keeps its path and its traces, which show why."""
     if fit.status != "ok" or not fit.admissible:
         page.add("warnings", [fit.message or f"The fit's status is {fit.status}."])
     page.add("markup", summary_html(fit), title="Summary", open=alone or len(fit.parameters) <= 30)

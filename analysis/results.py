@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from simstudy.analysis.measures.paired import differences
-from simstudy.analysis.measures.replications import Cell, Index
+from simstudy.analysis.measures.replications import Replications, RowLookup
 from simstudy.analysis.measures.roc import roc_curves
 from simstudy.analysis.measures.summary import Choice, Request, summarize
 from simstudy.errors import InputError
@@ -17,7 +17,7 @@ from simstudy.errors import InputError
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Results:
-    """`fits` has a row for each fit, and `estimates` one for each free parameter of each fit.
+    """A study's stored tables: `fits` has a row for each fit, and `estimates` one for each of its free parameters.
 
     `estimates.fit` is the position of the row in `fits`. `missing` counts the planned fits that are not stored.
     """
@@ -55,13 +55,14 @@ class Results:
         ) or ("n",)
 
     def default_rule(self, method: str) -> str:
+        """The selection rule that applies to a method when the user names none."""
         return self.design.get("methods", {}).get(method, {}).get("rule", "threshold")
 
-    def conditions(self, common: bool = False, admissible: bool = False) -> Iterator[list[Cell]]:
-        """For each condition that has stored fits, one cell for each method."""
+    def conditions(self, common: bool = False, admissible: bool = False) -> Iterator[list[Replications]]:
+        """For each condition that has stored fits, a list of each method's replications."""
         if not len(self.fits):
             raise InputError("The study has no stored fits yet, so there is nothing to summarize.")
-        return Index(self).conditions(common, admissible)
+        return RowLookup(self).conditions(common, admissible)
 
     def summary(
         self,
@@ -72,7 +73,7 @@ class Results:
         common: bool = False,
         admissible: bool = False,
     ) -> pd.DataFrame:
-        """A tidy table: the factors, `method`, `rule`, `target`, `measure`, `value`, `mcse` and `n_used`.
+        """A long table with the columns: the factors, `method`, `rule`, `target`, `measure`, `value`, `mcse`, `n_used`.
 
         By default it has every measure, for the named sets and each parameter, under each method's own rule.
         Measures use a method's converged fits. `admissible` also leaves out those with improper estimates, and
@@ -91,11 +92,14 @@ class Results:
         common: bool = False,
         admissible: bool = False,
     ) -> pd.DataFrame:
-        """Each method minus `versus` (or every pair), on the samples where both converged, with a t interval."""
+        """A table of each method's measures minus those of `versus` (or of every pair), with t intervals.
+
+        Each difference uses the samples on which both methods converged.
+        """
         return differences(self, Request.parse(measures, targets, rules), versus, level, common, admissible)
 
     def roc(
         self, score: str = "threshold", target: str = "penalized", *, common: bool = False, admissible: bool = False
     ) -> pd.DataFrame:
-        """True and false positive rates as the cutoff of the rule named by `score` moves over its whole range."""
+        """A table of true and false positive rates, as the cutoff of the rule `score` moves over its whole range."""
         return roc_curves(self, score, target, common, admissible)

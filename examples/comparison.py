@@ -11,7 +11,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import simstudy
-from simstudy.analysis.figures import style
+from simstudy.analysis.figures.heat_maps import heat_map
+from simstudy.analysis.figures.panels import WIDTH
 from simstudy.analysis.reports.export import round_to_error, write_csv
 
 FAMILIES, REFERENCE = ("cfa", "mimic", "growth"), "horseshoe"
@@ -75,8 +76,8 @@ for measure, values, limit, words in (
 ):
     table, clear = values.drop(columns=REFERENCE), grid(differences, measure, "clear").drop(columns=REFERENCE)
     table.index = [f"{family}: N {n}, size {size}, nonzero {nonzero}" for family, n, size, nonzero in table.index]
-    figure = Figure(figsize=(style.WIDTH, 7.5), layout="constrained")
-    axes = style.heat_map(figure, table, lambda value: f"{value:z.0f}", words, "RdBu_r", (-limit, limit))
+    figure = Figure(figsize=(WIDTH, 7.5), layout="constrained")
+    axes = heat_map(figure, table, lambda value: f"{value:z.0f}", words, "RdBu_r", (-limit, limit))
     axes.set_yticklabels(table.index)
     for text, sign in zip(axes.texts, clear.to_numpy()[table.notna()], strict=True):
         text.set(text=text.get_text() + "*" * abs(int(sign)))

@@ -1,1 +1,4 @@
-"""What the figures share. The functions that users call are in the modules `simstudy.analysis.*_plots`."""
+"""The parts that figures are built from. Users call the functions in `plots`, `*_plots` and `diagram` beside it.
+
+Nothing here changes Matplotlib's global state.
+"""

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from simstudy.analysis.measures.jackknife import Estimate, mean, variance_terms
-from simstudy.analysis.measures.replications import Cell
+from simstudy.analysis.measures.jackknife import JackknifeEstimate, mean, variance_terms
+from simstudy.analysis.measures.replications import Replications
 from simstudy.analysis.measures.selection import Selection, area_under_curve
 from simstudy.analysis.measures.targets import WHOLE_MODEL, Targets
 from simstudy.errors import InputError, suggest
@@ -15,11 +15,15 @@ from simstudy.errors import InputError, suggest
 
 @dataclass(frozen=True)
 class Measure:
-    """By `scope`, `compute` takes a cell and its targets, a Selection, or a cell alone."""
+    """A performance measure: its title, its description in `words`, and the function that computes it.
+
+    `compute` takes Replications and Targets if `scope` is "parameters", a Selection if it is "selection", and
+    Replications alone if it is "fit".
+    """
 
     title: str
     words: str
-    compute: Callable[..., Estimate]
+    compute: Callable[..., JackknifeEstimate]
     scope: Literal["parameters", "selection", "fit"] = "parameters"
     target: str = "penalized"  # what a table shows unless it is told otherwise
     is_share: bool = False  # its error has the divisor n, so that one parameter's is √(p(1 − p)/n)
@@ -27,72 +31,79 @@ class Measure:
     all_fits: bool = False  # it also counts the fits that failed
 
 
-def _average(terms: Callable[[Cell], np.ndarray]) -> Callable[[Cell, Targets], Estimate]:
-    return lambda cell, targets: mean(terms(cell), targets.totals)
+def _average(terms: Callable[[Replications], np.ndarray]) -> Callable[[Replications, Targets], JackknifeEstimate]:
+    """The measure that averages `terms`, of shape (replication, parameter), over replications and each target."""
+    return lambda replications, targets: mean(terms(replications), targets.totals)
 
 
-def _root_average(terms: Callable[[Cell], np.ndarray]) -> Callable[[Cell, Targets], Estimate]:
-    return lambda cell, targets: mean(terms(cell), targets.totals).root()
+def _root_average(terms: Callable[[Replications], np.ndarray]) -> Callable[[Replications, Targets], JackknifeEstimate]:
+    return lambda replications, targets: mean(terms(replications), targets.totals).root()
 
 
-def _relative_error(cell: Cell) -> np.ndarray:
-    return cell.error / np.where(cell.truth == 0, np.nan, cell.truth)
+def _relative_error(replications: Replications) -> np.ndarray:
+    return replications.error / np.where(replications.truth == 0, np.nan, replications.truth)
 
 
-def _width(cell: Cell) -> np.ndarray:
-    return cell.or_zero("upper") - cell.or_zero("lower")
+def _width(replications: Replications) -> np.ndarray:
+    return replications.zero_if_removed("upper") - replications.zero_if_removed("lower")
 
 
-def _covers(cell: Cell) -> np.ndarray:
-    lower, upper = cell.or_zero("lower"), cell.or_zero("upper")
-    undefined = np.isnan(lower) | np.isnan(upper) | np.isnan(cell.truth)
-    return np.where(undefined, np.nan, (lower <= cell.truth) & (cell.truth <= upper))
+def _covers(replications: Replications) -> np.ndarray:
+    """1 where the interval holds the truth, 0 where not, and NaN where either is undefined."""
+    lower, upper = replications.zero_if_removed("lower"), replications.zero_if_removed("upper")
+    undefined = np.isnan(lower) | np.isnan(upper) | np.isnan(replications.truth)
+    return np.where(undefined, np.nan, (lower <= replications.truth) & (replications.truth <= upper))
 
 
-def _se_ratio(cell: Cell, targets: Targets) -> Estimate:
-    """Model SE over empirical SE, both from the fits that have an SE."""
-    spread = variance_terms(np.where(np.isfinite(cell["se"]), cell["estimate"], np.nan))
+def _se_ratio(replications: Replications, targets: Targets) -> JackknifeEstimate:
+    """√mean(SE²) / SD(estimate), both from the fits that have an SE."""
+    spread = variance_terms(np.where(np.isfinite(replications["se"]), replications["estimate"], np.nan))
     empirical = mean(spread, targets.totals).root()
-    model = mean(np.where(np.isnan(spread), np.nan, cell["se"] ** 2), targets.totals).root()
+    model = mean(np.where(np.isnan(spread), np.nan, replications["se"] ** 2), targets.totals).root()
     with np.errstate(invalid="ignore", divide="ignore"):
-        return Estimate(model.values / empirical.values, model.used & (empirical.value > 0))
+        return JackknifeEstimate(model.values / empirical.values, model.used & (empirical.value > 0))
 
 
-def _of_used_fits(column: str) -> Callable[[Cell], Estimate]:
-    return lambda cell: mean(cell.of_fits(column)[cell.used, None])
+def _of_used_fits(column: str) -> Callable[[Replications], JackknifeEstimate]:
+    """The measure that averages a column of the table of fits over the fits that are used."""
+    return lambda replications: mean(replications.fit_column(column)[replications.used, None])
 
 
-def _rate(title: str, words: str, compute: Callable[[Selection], Estimate], target: str = "penalized") -> Measure:
+def _rate(
+    title: str, words: str, compute: Callable[[Selection], JackknifeEstimate], target: str = "penalized"
+) -> Measure:
     return Measure(title, words, compute, "selection", target, is_share=True)
 
 
-def _of_fit(title: str, words: str, compute: Callable[[Cell], Estimate], **flags: bool) -> Measure:
+def _of_fit(title: str, words: str, compute: Callable[[Replications], JackknifeEstimate], **flags: bool) -> Measure:
     return Measure(title, words, compute, "fit", WHOLE_MODEL, ideal=None, **flags)
 
 
 DEFINITIONS = {
-    "mean": Measure("Mean", "mean estimate", _average(lambda cell: cell["estimate"]), target="nonzero"),
+    "mean": Measure("Mean", "mean estimate", _average(lambda replications: replications["estimate"]), target="nonzero"),
     "bias": Measure(
         "Signed bias",
         "estimate − truth, which can cancel within a set",
-        _average(lambda cell: cell.error),
+        _average(lambda replications: replications.error),
         target="nonzero",
         ideal=0,
     ),
     "directed_bias": Measure(
         "Bias",
         "negative if shrunk toward 0",
-        _average(lambda cell: cell.error * np.where(cell.truth < 0, -1, 1)),
+        _average(lambda replications: replications.error * np.where(replications.truth < 0, -1, 1)),
         target="nonzero",
         ideal=0,
     ),
     "relative_bias": Measure(
         "Relative bias", "(estimate − truth) / truth", _average(_relative_error), target="nonzero", ideal=0
     ),
-    "mae": Measure("MAE", "mean absolute error", _average(lambda cell: np.abs(cell.error))),
-    "rmse": Measure("RMSE", "root mean squared error", _root_average(lambda cell: cell.error**2)),
+    "mae": Measure("MAE", "mean absolute error", _average(lambda replications: np.abs(replications.error))),
+    "rmse": Measure("RMSE", "root mean squared error", _root_average(lambda replications: replications.error**2)),
     "empirical_se": Measure(
-        "Empirical SE", "SD of the estimates", _root_average(lambda cell: variance_terms(cell["estimate"]))
+        "Empirical SE",
+        "SD of the estimates",
+        _root_average(lambda replications: variance_terms(replications["estimate"])),
     ),
     "model_se": Measure("Model SE", "root mean square of the reported SEs", _root_average(lambda c: c["se"] ** 2)),
     "se_ratio": Measure("SE ratio", "model SE / empirical SE", _se_ratio, target="nonzero", ideal=1),
@@ -113,7 +124,7 @@ DEFINITIONS = {
     "convergence": _of_fit(
         "Converged",
         "share of all fits",
-        lambda cell: mean(cell.index.converged[cell.fits, None].astype(float)),
+        lambda replications: mean(replications.lookup.converged[replications.fits, None].astype(float)),
         is_share=True,
         all_fits=True,
     ),
@@ -121,7 +132,10 @@ DEFINITIONS = {
         "Admissible", "share of the used fits with proper estimates", _of_used_fits("admissible"), is_share=True
     ),
     "seconds": _of_fit(
-        "Seconds", "mean time of all fits", lambda cell: mean(cell.of_fits("seconds")[:, None]), all_fits=True
+        "Seconds",
+        "mean time of all fits",
+        lambda replications: mean(replications.fit_column("seconds")[:, None]),
+        all_fits=True,
     ),
 }
 MEASURES = tuple(DEFINITIONS)

@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 
-class Estimate(NamedTuple):
-    """A column for each target. Row 0 of `values` uses every replication, and row i all but the i-th."""
+class JackknifeEstimate(NamedTuple):
+    """A measure's value for each target, with its leave-one-out values.
+
+    `values` has the shape (1 + replication, target). Row 0 uses every replication, and row i all but the i-th.
+    """
 
     values: np.ndarray
     used: np.ndarray  # (replication, target): whether the replication contributes
@@ -26,7 +29,7 @@ class Estimate(NamedTuple):
 
     @property
     def mcse(self) -> np.ndarray:
-        """√((n − 1)/n · Σ(θ₍ᵢ₎ − θ̄)²), or NaN with fewer than two replications."""
+        """Each target's Monte Carlo SE, √((n − 1)/n · Σ(θ₍ᵢ₎ − θ̄)²), or NaN with fewer than two replications."""
         n = self.n_used
         with np.errstate(invalid="ignore", divide="ignore"):
             shifts = np.where(self.used, self.values[1:] - self.value, 0.0)
@@ -34,26 +37,32 @@ class Estimate(NamedTuple):
             error = np.sqrt(np.maximum(squares, 0) * (n - 1) / n)
         return np.where(n < 2, np.nan, np.where(error < 1e-12 * np.abs(self.value), 0.0, error))
 
-    def root(self) -> Estimate:
-        return Estimate(np.sqrt(np.maximum(self.values, 0)), self.used)
+    def root(self) -> JackknifeEstimate:
+        return JackknifeEstimate(np.sqrt(np.maximum(self.values, 0)), self.used)
 
-    def minus(self, other: Estimate) -> Estimate:
-        return Estimate(self.values - other.values, self.used | other.used)
+    def minus(self, other: JackknifeEstimate) -> JackknifeEstimate:
+        return JackknifeEstimate(self.values - other.values, self.used | other.used)
 
-    def take(self, columns: list[int]) -> Estimate:
-        return Estimate(self.values[:, columns], self.used[:, columns])
+    def take(self, columns: list[int]) -> JackknifeEstimate:
+        return JackknifeEstimate(self.values[:, columns], self.used[:, columns])
 
 
-def mean(terms: np.ndarray, totals: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Estimate:
-    """The mean of the finite terms, with replications in rows. `totals` pools the columns into targets."""
+def mean(terms: np.ndarray, totals: Callable[[np.ndarray], np.ndarray] = np.asarray) -> JackknifeEstimate:
+    """The mean of the finite `terms`, which have the shape (replication, column).
+
+    `totals` sums the columns into targets. By default each column is a target.
+    """
     present = np.isfinite(terms)
     sums, counts = totals(np.where(present, terms, 0.0)), totals(present)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return Estimate(_without_each(sums) / _without_each(counts), counts > 0)
+        return JackknifeEstimate(_without_each(sums) / _without_each(counts), counts > 0)
 
 
 def variance_terms(values: np.ndarray) -> np.ndarray:
-    """Terms whose mean is each column's variance s², and stays so when any one row is left out. Needs n ≥ 3."""
+    """Terms whose mean is each column's variance s², and stays so when any one row is left out.
+
+    They are (n(x − x̄)² − s²)/(n − 2), in the shape (replication, column) of `values`, and NaN if n < 3.
+    """
     present = np.isfinite(values)
     n = present.sum(axis=0)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -63,6 +72,7 @@ def variance_terms(values: np.ndarray) -> np.ndarray:
 
 
 def _without_each(rows: np.ndarray) -> np.ndarray:
+    """The column sums of all rows, and then of all but each row. Shape (1 + row, column)."""
     found = np.empty((len(rows) + 1, rows.shape[1]))
     found[0] = rows.sum(axis=0)
     np.subtract(found[0], rows, out=found[1:])

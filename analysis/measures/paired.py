@@ -8,8 +8,8 @@ import pandas as pd
 lazy from scipy.special import stdtrit
 
 from simstudy.analysis.measures.definitions import DEFINITIONS
-from simstudy.analysis.measures.replications import Cell
-from simstudy.analysis.measures.summary import Request, TargetCheck, Tidy
+from simstudy.analysis.measures.replications import Replications
+from simstudy.analysis.measures.summary import LongTable, Request, TargetCheck
 from simstudy.analysis.measures.targets import Targets
 from simstudy.errors import InputError, suggest
 
@@ -26,32 +26,34 @@ def differences(
         raise InputError("A paired difference needs two methods, and the study has one.")
     if not 0 < level < 1:
         raise InputError(f"The level of an interval lies between 0 and 1, not at {level}.")
-    table = Tidy(results, ("versus", "rule", "target", "measure"), ("value", "mcse", "n_used"))
+    table = LongTable(results, ("versus", "rule", "target", "measure"), ("value", "mcse", "n_used"))
     check = TargetCheck(request.targets)
-    for cells in results.conditions(common, admissible):
-        targets = {cell: check.targets(cell) for cell in cells}
-        for first, second in combinations(cells, 2):
-            cell, other = (first, second) if second.method == versus else (second, first)
+    for by_method in results.conditions(common, admissible):
+        targets = {replications: check.targets(replications) for replications in by_method}
+        for first, second in combinations(by_method, 2):
+            replications, other = (first, second) if second.method == versus else (second, first)
             if versus in (None, other.method):
-                _add_pair(table, request, cell, other, targets[cell], targets[other])
+                _add_pair(table, request, replications, other, targets[replications], targets[other])
     check.finish()
     frame = table.frame()
     margin = stdtrit(frame["n_used"].to_numpy() - 1, (1 + level) / 2) * frame["mcse"]
     return frame.assign(lower=frame["value"] - margin, upper=frame["value"] + margin)
 
 
-def _add_pair(table: Tidy, request: Request, cell: Cell, other: Cell, mine: Targets, theirs: Targets) -> None:
-    """Only a target that holds the same parameters under both methods is compared."""
+def _add_pair(
+    table: LongTable, request: Request, replications: Replications, other: Replications, mine: Targets, theirs: Targets
+) -> None:
+    """Add the rows of one method minus another, for the targets that hold the same parameters under both."""
     position = {name: j for j, name in enumerate(theirs.names)}
     shared = [(i, position[name]) for i, name in enumerate(mine.names) if name in position]
     shared = [(i, j) for i, j in shared if mine.members(i) == theirs.members(j)]
-    paired = cell.paired_with(other)
-    for a, b in zip(request.findings(paired, mine), request.findings(other.paired_with(cell), theirs), strict=True):
+    paired, other_paired = replications.paired_with(other), other.paired_with(replications)
+    for a, b in zip(request.evaluate(paired, mine), request.evaluate(other_paired, theirs), strict=True):
         columns = [(0, 0)] if DEFINITIONS[a.measure].scope == "fit" else [c for c in shared if c[0] < len(a.names)]
         left, right = [i for i, _ in columns], [j for _, j in columns]
-        gap = a.estimate.take(left).minus(b.estimate.take(right))
-        keep = np.isfinite(gap.value) | (not paired.used.any())
+        difference = a.estimate.take(left).minus(b.estimate.take(right))
+        keep = np.isfinite(difference.value) | (not paired.used.any())
         table.add(
-            cell, int(keep.sum()), versus=other.method, rule=a.asked, target=a.names[left][keep], measure=a.measure,
-            value=gap.value[keep], mcse=gap.mcse[keep], n_used=gap.n_used[keep],
+            replications, int(keep.sum()), versus=other.method, rule=a.asked, target=a.names[left][keep],
+            measure=a.measure, value=difference.value[keep], mcse=difference.mcse[keep], n_used=difference.n_used[keep],
         )  # fmt: skip

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 ZERO = 1e-12  # a true value that was converted between identifications can miss 0 by rounding
 
 
-class Numbers(dict[str, np.ndarray]):
-    """A table's columns as floats, converted on first use. A column that it lacks is all NaN."""
+class FloatColumns(dict[str, np.ndarray]):
+    """A table's columns as floats, converted on first use. A column that the table lacks is all NaN."""
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table
@@ -29,19 +29,19 @@ class Numbers(dict[str, np.ndarray]):
         return self[name]
 
 
-class Index:
-    """Finds each cell's rows with one sort, so that the cost of a summary is linear in the size of the study."""
+class RowLookup:
+    """Finds the rows of each method and condition with one sort, so a summary's cost is linear in the study's size."""
 
     def __init__(self, results: Results) -> None:
         self.results = results
-        self.fits, self.estimates = Numbers(results.fits), Numbers(results.estimates)
+        self.fits, self.estimates = FloatColumns(results.fits), FloatColumns(results.estimates)
         self.converged = (results.fits["status"] == "ok").to_numpy(dtype=bool)
         self.replication = results.fits["replication"].to_numpy()
         self.fit_of_row = results.estimates["fit"].to_numpy(dtype=None if len(results.estimates) else int)
         self.penalized = results.estimates["penalized"].to_numpy()
         self.text = {name: _codes(results.estimates[name]) for name in ("parameter", "kind", "group", "label")}
 
-    def conditions(self, common: bool, admissible: bool) -> Iterator[list[Cell]]:
+    def conditions(self, common: bool, admissible: bool) -> Iterator[list[Replications]]:
         fits, methods = self.results.fits, self.results.methods
         condition = fits.groupby(list(self.results.factors), observed=True, dropna=False).ngroup().to_numpy()
         cell = condition * len(methods) + pd.Categorical(fits["method"], categories=methods).codes
@@ -55,52 +55,57 @@ class Index:
         rows_of = _positions(cell.astype(np.min_scalar_type(count))[self.fit_of_row], count)
         for start in range(0, count, len(methods)):
             stored = [(method, c) for c, method in enumerate(methods, start) if len(fits_of[c])]
-            yield [self._cell(method, fits_of[c], rows_of[c], used) for method, c in stored]
+            yield [self._replications(method, fits_of[c], rows_of[c], used) for method, c in stored]
 
-    def _cell(self, method: str, fits: np.ndarray, rows: np.ndarray, used: np.ndarray) -> Cell:
+    def _replications(self, method: str, fits: np.ndarray, rows: np.ndarray, used: np.ndarray) -> Replications:
         (names, _), (groups, group_names) = self.text["parameter"], self.text["group"]
         column, keys = pd.factorize(names[rows].astype(np.int64) * len(group_names) + groups[rows])
-        grid = np.full((len(fits), len(keys)), -1)
-        grid[np.searchsorted(fits, self.fit_of_row[rows]), column] = rows
-        examples = grid.max(axis=0)
+        estimate_rows = np.full((len(fits), len(keys)), -1)
+        estimate_rows[np.searchsorted(fits, self.fit_of_row[rows]), column] = rows
+        examples = estimate_rows.max(axis=0)
         text = [words[codes[examples]] for codes, words in self.text.values()]
         free = [True] * len(examples)
         parameters = tuple(map(Parameter, *text, free, self.penalized[examples].tolist(), strict=True))
         truth = self.estimates["truth"][examples]
         order = np.argsort(self.replication[fits])
-        return Cell(
+        return Replications(
             self, method, parameters, np.where(np.abs(truth) < ZERO, 0.0, truth),
-            fits[order], grid[order], used[fits[order]],
+            fits[order], estimate_rows[order], used[fits[order]],
         )  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
-    """`fits` are positions in the table of fits, by replication, and `grid` their rows of estimates, or -1."""
+class Replications:
+    """One method's replications in one condition.
 
-    index: Index
+    `fits`, of shape (fit,), holds their positions in the table of fits, in the order of replication, and `used` says
+    which of them the measures count. `estimate_rows`, of shape (fit, parameter), holds their positions in the table of
+    estimates, or -1. `truth` has the shape (parameter,).
+    """
+
+    lookup: RowLookup
     method: str
     parameters: tuple[Parameter, ...]
     truth: np.ndarray
     fits: np.ndarray
-    grid: np.ndarray
+    estimate_rows: np.ndarray
     used: np.ndarray
     _matrices: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
     def __getitem__(self, column: str) -> np.ndarray:
-        """A column of the estimates, with a row for each fit that is used."""
+        """A column of the table of estimates, as a matrix of shape (used fit, parameter)."""
         if column not in self._matrices:
-            rows = self.grid[self.used]
-            self._matrices[column] = np.where(rows >= 0, self.index.estimates[column][rows], np.nan)
+            rows = self.estimate_rows[self.used]
+            self._matrices[column] = np.where(rows >= 0, self.lookup.estimates[column][rows], np.nan)
         return self._matrices[column]
 
-    def of_fits(self, column: str) -> np.ndarray:
-        """A column of the table of fits, for every stored fit."""
-        return self.index.fits[column][self.fits]
+    def fit_column(self, column: str) -> np.ndarray:
+        """A column of the table of fits, of shape (fit,). It includes the fits that are not used."""
+        return self.lookup.fits[column][self.fits]
 
     @property
     def condition(self) -> dict[str, Any]:
-        results = self.index.results
+        results = self.lookup.results
         return {name: results.fits[name].iloc[self.fits[0]] for name in results.factors}
 
     @cached_property
@@ -111,14 +116,17 @@ class Cell:
     def error(self) -> np.ndarray:
         return self["estimate"] - self.truth
 
-    def or_zero(self, column: str) -> np.ndarray:
-        """An SE or a limit. A refit has none for a parameter that it removed: there the interval is the point 0."""
+    def zero_if_removed(self, column: str) -> np.ndarray:
+        """The SEs or an interval's limits, of shape (used fit, parameter), with 0 for a parameter that was removed.
+
+        A refit stores none for a parameter that it removed, and there the interval is the point 0.
+        """
         absent = np.isnan(self[column])
         return np.where(absent & (self["estimate"] == 0) & ~absent.all(axis=1, keepdims=True), 0.0, self[column])
 
     @cached_property
-    def ties(self) -> np.ndarray:
-        """For each parameter, the first one that it must equal: by a label, or by being held equal across groups."""
+    def first_equal(self) -> np.ndarray:
+        """For each parameter, the position of the first that it must equal, by a label or by equality across groups."""
         first: dict[tuple[str, bytes], int] = {}
         leaders = []
         for j, parameter in enumerate(self.parameters):
@@ -127,15 +135,20 @@ class Cell:
             leaders.append(first.setdefault(key, j))
         return np.array(leaders, dtype=int)
 
-    def paired_with(self, other: Cell) -> Cell:
-        """This cell on the replications that both have stored, using those that both use."""
-        replication = self.index.replication
+    def paired_with(self, other: Replications) -> Replications:
+        """The replications that both methods have stored. One counts as used only if both methods use it."""
+        replication = self.lookup.replication
         _, mine, theirs = np.intersect1d(replication[self.fits], replication[other.fits], return_indices=True)
-        return replace(self, fits=self.fits[mine], grid=self.grid[mine], used=self.used[mine] & other.used[theirs])
+        return replace(
+            self,
+            fits=self.fits[mine],
+            estimate_rows=self.estimate_rows[mine],
+            used=self.used[mine] & other.used[theirs],
+        )
 
 
 def _codes(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Integer codes and their words. A missing value has the last code, which reads as ''."""
+    """A column's integer codes, and the text of each code. A missing value has the last code, whose text is ''."""
     values = column.astype("category").array
     words = np.array([*map(str, values.categories), ""], dtype=object)
     return values.codes, words

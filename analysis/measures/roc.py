@@ -1,13 +1,13 @@
-"""ROC curves: the two rates of selection at every cutoff of a rule."""
+"""ROC curves: the true and false positive rates at every cutoff of a selection rule."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.measures.jackknife import Estimate, mean
+from simstudy.analysis.measures.jackknife import JackknifeEstimate, mean
 from simstudy.analysis.measures.rules import parse_rule
-from simstudy.analysis.measures.summary import TargetCheck, Tidy
+from simstudy.analysis.measures.summary import LongTable, TargetCheck
 from simstudy.analysis.measures.targets import BY_TRUTH, candidates
 
 if TYPE_CHECKING:
@@ -17,14 +17,19 @@ QUANTILES = np.linspace(0, 1, 51)
 
 
 def roc_curves(results: Results, score: str, target: str, common: bool, admissible: bool) -> pd.DataFrame:
-    """Each curve runs from (0, 0) to (1, 1), through quantiles of the scores of both the real effects and the zeros."""
+    """A table with an ROC curve for each method and condition.
+
+    Each runs from (0, 0) to (1, 1). Its cutoffs are quantiles of the scores of both the real effects and the zeros.
+    """
     kind = parse_rule(score).kind
-    table = Tidy(results, (), ("cutoff", "fpr", "tpr", "fpr_mcse", "tpr_mcse", "n_used"))
+    table = LongTable(results, (), ("cutoff", "fpr", "tpr", "fpr_mcse", "tpr_mcse", "n_used"))
     check = TargetCheck([target])
-    for cell in (cell for cells in results.conditions(common, admissible) for cell in cells):
-        check.targets(cell)
-        scores, chosen = kind.score(cell), candidates(target, cell)
-        real, null = (scores[:, chosen & BY_TRUTH[name](cell)] for name in ("nonzero", "zero"))
+    for replications in (
+        replications for by_method in results.conditions(common, admissible) for replications in by_method
+    ):
+        check.targets(replications)
+        scores, chosen = kind.score(replications), candidates(target, replications)
+        real, null = (scores[:, chosen & BY_TRUTH[name](replications)] for name in ("nonzero", "zero"))
         complete = ~np.isnan(np.hstack([real, null])).any(axis=1)
         real, null = real[complete], null[complete]
         if real.size and null.size:
@@ -32,12 +37,13 @@ def roc_curves(results: Results, score: str, target: str, common: bool, admissib
             cutoffs = np.unique(np.concatenate([*steps, [-np.inf]]))[::-1]
             tpr, fpr = _share_above(real, cutoffs), _share_above(null, cutoffs)
             table.add(
-                cell, len(cutoffs), cutoff=cutoffs, fpr=fpr.value, tpr=tpr.value,
+                replications, len(cutoffs), cutoff=cutoffs, fpr=fpr.value, tpr=tpr.value,
                 fpr_mcse=fpr.mcse, tpr_mcse=tpr.mcse, n_used=len(real),
             )  # fmt: skip
     check.finish()
     return table.frame()
 
 
-def _share_above(scores: np.ndarray, cutoffs: np.ndarray) -> Estimate:
+def _share_above(scores: np.ndarray, cutoffs: np.ndarray) -> JackknifeEstimate:
+    """The mean share of `scores`, of shape (replication, parameter), that lies above each cutoff."""
     return mean(np.column_stack([(scores > cutoff).mean(axis=1) for cutoff in cutoffs]))

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from simstudy.analysis.measures.replications import Cell
+from simstudy.analysis.measures.replications import Replications
 from simstudy.errors import InputError, listing, suggest
 from simstudy.methods.record import HDI_LEVELS
 
@@ -15,64 +15,77 @@ OWN_RULE = "default"
 
 
 @dataclass(frozen=True)
-class Kind:
-    """A parameter is selected if its `score` is above the `cutoff` for the rule's number. NaN is undecided."""
+class RuleKind:
+    """A rule without its number. It selects a parameter whose `score` is above `cutoff(number)`.
 
-    score: Callable[[Cell], np.ndarray]
+    Scores have the shape (used fit, parameter), and NaN leaves a parameter undecided.
+    """
+
+    score: Callable[[Replications], np.ndarray]
     words: str
     default: float | None = None
     cutoff: Callable[[float], float] = float
     is_probability: bool = False
 
 
-def _magnitude(cell: Cell) -> np.ndarray:
-    return np.abs(cell["estimate"])
+def _magnitude(replications: Replications) -> np.ndarray:
+    return np.abs(replications["estimate"])
 
 
-def _z(cell: Cell) -> np.ndarray:
-    se = cell.or_zero("se")
+def _z(replications: Replications) -> np.ndarray:
+    """The Wald statistic |estimate| / SE, and 0 for a parameter that was removed."""
+    se = replications.zero_if_removed("se")
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where((se == 0) & (cell["estimate"] == 0), 0.0, _magnitude(cell) / se)
+        return np.where((se == 0) & (replications["estimate"] == 0), 0.0, _magnitude(replications) / se)
 
 
-def _equal_tailed_level(cell: Cell) -> np.ndarray:
-    """The highest level at which the equal-tailed interval excludes 0."""
-    return np.abs(2 * cell["p_positive"] - 1)
+def _equal_tailed_level(replications: Replications) -> np.ndarray:
+    """|2·P(θ > 0) − 1|, the highest level at which the equal-tailed interval excludes 0."""
+    return np.abs(2 * replications["p_positive"] - 1)
 
 
-def _distance_from_zero(cell: Cell) -> np.ndarray:
-    return np.maximum(cell.or_zero("lower"), -cell.or_zero("upper"))
+def _distance_from_zero(replications: Replications) -> np.ndarray:
+    """max(lower, −upper), which is positive if the interval excludes 0."""
+    return np.maximum(replications.zero_if_removed("lower"), -replications.zero_if_removed("upper"))
 
 
-KINDS = {
-    "nonzero": Kind(_magnitude, "the estimate is not 0"),
-    "threshold": Kind(lambda cell: np.abs(cell["standardized"]), "|standardized estimate| > {:g}", 0.1),
-    "raw_threshold": Kind(_magnitude, "|estimate| > {:g}", 0.1),
-    "wald": Kind(_z, "Wald p < {:g}", 0.05, lambda alpha: -NormalDist().inv_cdf(alpha / 2), True),
-    "limits": Kind(_distance_from_zero, "the method's own interval excludes 0"),
-    "interval": Kind(
+RULE_KINDS = {
+    "nonzero": RuleKind(_magnitude, "the estimate is not 0"),
+    "threshold": RuleKind(
+        lambda replications: np.abs(replications["standardized"]), "|standardized estimate| > {:g}", 0.1
+    ),
+    "raw_threshold": RuleKind(_magnitude, "|estimate| > {:g}", 0.1),
+    "wald": RuleKind(_z, "Wald p < {:g}", 0.05, lambda alpha: -NormalDist().inv_cdf(alpha / 2), True),
+    "limits": RuleKind(_distance_from_zero, "the method's own interval excludes 0"),
+    "interval": RuleKind(
         _equal_tailed_level, "the {:g} equal-tailed interval excludes 0", 0.95, lambda level: level + 1e-9, True
     ),
-    "hdi": Kind(
-        lambda cell: cell["hdi_level"], "the {:g} highest-density interval excludes 0", 0.95, lambda x: x - 1e-6, True
+    "hdi": RuleKind(
+        lambda replications: replications["hdi_level"],
+        "the {:g} highest-density interval excludes 0",
+        0.95,
+        lambda x: x - 1e-6,
+        True,
     ),
-    "inclusion": Kind(lambda cell: cell["inclusion"], "inclusion probability > {:g}", 0.5, is_probability=True),
+    "inclusion": RuleKind(
+        lambda replications: replications["inclusion"], "inclusion probability > {:g}", 0.5, is_probability=True
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Rule:
     name: str
-    kind: Kind
+    kind: RuleKind
     number: float | None
 
     @property
     def words(self) -> str:
         return self.kind.words.format(self.number)
 
-    def select(self, cell: Cell) -> np.ndarray:
-        """1 or 0 for each used fit and parameter, and NaN where the rule cannot tell."""
-        score = self.kind.score(cell)
+    def select(self, replications: Replications) -> np.ndarray:
+        """1 where a parameter is selected, 0 where not, NaN where undecided. Shape (used fit, parameter)."""
+        score = self.kind.score(replications)
         cutoff = 0.0 if self.number is None else self.kind.cutoff(self.number)
         return np.where(np.isnan(score), np.nan, score > cutoff)
 
@@ -80,14 +93,14 @@ class Rule:
 def parse_rule(text: str) -> Rule:
     """A rule from text such as `wald` or `threshold(0.15)`."""
     found = re.fullmatch(r"\s*(\w+)\s*(?:\((.*)\))?\s*", text)
-    if not found or found[1] not in KINDS:
-        raise InputError(f"Unknown rule '{text}'. {suggest(text.partition('(')[0], [*KINDS, OWN_RULE])}")
-    name, kind = found[1], KINDS[found[1]]
+    if not found or found[1] not in RULE_KINDS:
+        raise InputError(f"Unknown rule '{text}'. {suggest(text.partition('(')[0], [*RULE_KINDS, OWN_RULE])}")
+    name, kind = found[1], RULE_KINDS[found[1]]
     return Rule(text.strip(), kind, kind.default if found[2] is None else _number(name, found[2]))
 
 
 def _number(name: str, text: str) -> float:
-    kind = KINDS[name]
+    kind = RULE_KINDS[name]
     if kind.default is None:
         raise InputError(f"The rule '{name}' takes no number.")
     try:

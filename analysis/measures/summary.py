@@ -1,4 +1,4 @@
-"""The tidy table of measures, computed one method and condition at a time."""
+"""The long table of measures, computed one method and condition at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from simstudy.analysis.measures.definitions import DEFINITIONS, MEASURES, find_measure
-from simstudy.analysis.measures.jackknife import Estimate
-from simstudy.analysis.measures.replications import Cell
+from simstudy.analysis.measures.jackknife import JackknifeEstimate
+from simstudy.analysis.measures.replications import Replications
 from simstudy.analysis.measures.rules import OWN_RULE, parse_rule
 from simstudy.analysis.measures.selection import Selection
 from simstudy.analysis.measures.targets import (
@@ -29,50 +29,57 @@ if TYPE_CHECKING:
 Choice = str | Iterable[str] | None
 
 
-class Finding(NamedTuple):
-    """One measure on each of a cell's targets. `asked` is the rule as requested, which may be 'default'."""
+class MeasureResult(NamedTuple):
+    """One measure's values for the targets `names`, for one method in one condition.
+
+    `asked` is the rule as it was requested, which may be 'default', and `rule` the one that was applied.
+    """
 
     measure: str
     asked: str
     rule: str
     names: np.ndarray
-    estimate: Estimate
+    estimate: JackknifeEstimate
 
 
 @dataclass(frozen=True)
 class Request:
+    """The measures, targets and selection rules that a summary is asked for."""
+
     measures: tuple[str, ...]
     targets: tuple[str, ...]
     rules: tuple[str, ...]
 
     @classmethod
     def parse(cls, measures: Choice, targets: Choice, rules: Choice) -> Request:
-        request = cls(chosen(measures, MEASURES), chosen(targets, DEFAULT_TARGETS), chosen(rules, (OWN_RULE,)))
+        request = cls(
+            chosen_names(measures, MEASURES), chosen_names(targets, DEFAULT_TARGETS), chosen_names(rules, (OWN_RULE,))
+        )
         for measure in request.measures:
             find_measure(measure)
         for rule in set(request.rules) - {OWN_RULE}:
             parse_rule(rule)
         return request
 
-    def findings(self, cell: Cell, targets: Targets) -> Iterator[Finding]:
-        own = cell.index.results.default_rule(cell.method)
+    def evaluate(self, replications: Replications, targets: Targets) -> Iterator[MeasureResult]:
+        own = replications.lookup.results.default_rule(replications.method)
         rules = {asked: own if asked == OWN_RULE else asked for asked in self.rules}
         selections: dict[str, Selection] = {}
         for name in self.measures:
             measure = DEFINITIONS[name]
             if measure.scope == "fit":
-                yield Finding(name, "", "", np.array([WHOLE_MODEL], dtype=object), measure.compute(cell))
+                yield MeasureResult(name, "", "", np.array([WHOLE_MODEL], dtype=object), measure.compute(replications))
             elif measure.scope == "parameters":
-                yield _on_targets(name, "", "", targets, measure.compute(cell, targets))
+                yield _on_targets(name, "", "", targets, measure.compute(replications, targets))
             else:
                 for asked, rule in rules.items():
                     if rule not in selections:
-                        selections[rule] = Selection(cell, targets, parse_rule(rule))
+                        selections[rule] = Selection(replications, targets, parse_rule(rule))
                     yield _on_targets(name, asked, rule, targets, measure.compute(selections[rule]))
 
 
-class Tidy:
-    """Collects blocks of rows, each for one cell, and gives them the cell's factors and method."""
+class LongTable:
+    """Collects blocks of rows, each for one method in one condition, and adds their factors and method as columns."""
 
     def __init__(self, results: Results, text: Sequence[str], numbers: Sequence[str]) -> None:
         self.results, self.text = results, text
@@ -80,8 +87,8 @@ class Tidy:
         self.columns: dict[str, list[np.ndarray]] = {name: [np.zeros(0, dtype=object)] for name in text}
         self.columns |= {name: [np.zeros(0, dtype=int if name == "n_used" else float)] for name in numbers}
 
-    def add(self, cell: Cell, size: int, **values: Any) -> None:
-        self.fits.append(np.full(size, cell.fits[0]))
+    def add(self, replications: Replications, size: int, **values: Any) -> None:
+        self.fits.append(np.full(size, replications.fits[0]))
         for name, blocks in self.columns.items():
             block = np.empty(size, dtype=blocks[0].dtype)
             block[:] = values[name]
@@ -94,18 +101,18 @@ class Tidy:
 
 
 class TargetCheck:
-    """Refuses a target that no cell has, which is most likely misspelt. The named sets may be empty."""
+    """Refuses a target that no method has in any condition, as it is most likely misspelt. Named sets may be empty."""
 
     def __init__(self, wanted: Sequence[str]) -> None:
         self.wanted = wanted
         self.unseen = set(wanted) - {*SETS, *DEFAULT_TARGETS, WHOLE_MODEL}
         self.words: set[str] = set()
 
-    def targets(self, cell: Cell) -> Targets:
-        targets = Targets(cell, self.wanted)
+    def targets(self, replications: Replications) -> Targets:
+        targets = Targets(replications, self.wanted)
         self.unseen -= targets.found
         if self.unseen:
-            self.words |= {word for p in cell.parameters for word in (target_name(p), p.label) if word}
+            self.words |= {word for p in replications.parameters for word in (target_name(p), p.label) if word}
         return targets
 
     def finish(self) -> None:
@@ -115,40 +122,44 @@ class TargetCheck:
             raise InputError(f"The target '{text}' matches no stored parameter. {suggest(text, choices)}")
 
 
-def chosen(choice: Choice, default: Sequence[str]) -> tuple[str, ...]:
+def chosen_names(choice: Choice, default: Sequence[str]) -> tuple[str, ...]:
+    """The distinct names in a user's choice of one or several, or `default` if there are none."""
     words = [choice] if isinstance(choice, str) else [] if choice is None else list(choice)
     return tuple(dict.fromkeys(word.strip() for word in words or default))
 
 
 def summarize(results: Results, request: Request, common: bool, admissible: bool) -> pd.DataFrame:
-    table = Tidy(results, ("rule", "target", "measure"), ("value", "mcse", "n_used"))
+    table = LongTable(results, ("rule", "target", "measure"), ("value", "mcse", "n_used"))
     check = TargetCheck(request.targets)
-    for cells in results.conditions(common, admissible):
-        while cells:  # a cell keeps its matrices, so let go of it
-            cell = cells.pop(0)
+    for by_method in results.conditions(common, admissible):
+        while by_method:  # each caches its matrices, so it is released once used
+            replications = by_method.pop(0)
             done = set()
-            for finding in request.findings(cell, check.targets(cell)):
-                if (finding.measure, finding.rule) not in done:
-                    _add(table, cell, finding, request)
-                done.add((finding.measure, finding.rule))
+            for result in request.evaluate(replications, check.targets(replications)):
+                if (result.measure, result.rule) not in done:
+                    _add(table, replications, result, request)
+                done.add((result.measure, result.rule))
     check.finish()
     return table.frame()
 
 
-def _add(table: Tidy, cell: Cell, finding: Finding, request: Request) -> None:
-    """A measure that does not apply gives no row. With no fit to use, every row is there and has n_used 0."""
-    measure, estimate = DEFINITIONS[finding.measure], finding.estimate
-    keys = {"rule": finding.rule, "measure": finding.measure}
-    if not cell.used.any() and not measure.all_fits:
-        known = cell.parameters or measure.scope == "fit"
-        names = finding.names if known else [text for text in request.targets if not stands_for_several(text)]
-        table.add(cell, len(names), **keys, target=names, value=np.nan, mcse=np.nan, n_used=0)
+def _add(table: LongTable, replications: Replications, result: MeasureResult, request: Request) -> None:
+    """Add a measure's rows to the table, for the targets to which it applies.
+
+    If there is no fit to use, every target gets a row with n_used 0.
+    """
+    measure, estimate = DEFINITIONS[result.measure], result.estimate
+    keys = {"rule": result.rule, "measure": result.measure}
+    if not replications.used.any() and not measure.all_fits:
+        known = replications.parameters or measure.scope == "fit"
+        names = result.names if known else [text for text in request.targets if not stands_for_several(text)]
+        table.add(replications, len(names), **keys, target=names, value=np.nan, mcse=np.nan, n_used=0)
     elif (keep := (n := estimate.n_used) > 0).any():
         mcse = estimate.mcse[keep] * (np.sqrt(1 - 1 / n[keep]) if measure.is_share else 1)
         value = estimate.value[keep]
-        table.add(cell, len(value), **keys, target=finding.names[keep], value=value, mcse=mcse, n_used=n[keep])
+        table.add(replications, len(value), **keys, target=result.names[keep], value=value, mcse=mcse, n_used=n[keep])
 
 
-def _on_targets(measure: str, asked: str, rule: str, targets: Targets, estimate: Estimate) -> Finding:
-    """A measure that describes only sets has fewer columns, and the sets come first."""
-    return Finding(measure, asked, rule, targets.names[: len(estimate.value)], estimate)
+def _on_targets(measure: str, asked: str, rule: str, targets: Targets, estimate: JackknifeEstimate) -> MeasureResult:
+    """The estimate with its targets' names. A measure of sets alone has fewer columns, and the sets come first."""
+    return MeasureResult(measure, asked, rule, targets.names[: len(estimate.value)], estimate)

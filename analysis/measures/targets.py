@@ -6,19 +6,19 @@ from functools import lru_cache
 
 import numpy as np
 
-from simstudy.analysis.measures.replications import Cell
+from simstudy.analysis.measures.replications import Replications
 from simstudy.sem.syntax.selectors import Parameter, matches
 
-BY_TRUTH: dict[str, Callable[[Cell], np.ndarray]] = {
-    "zero": lambda cell: cell.truth == 0,
-    "nonzero": lambda cell: np.abs(cell.truth) > 0,
+BY_TRUTH: dict[str, Callable[[Replications], np.ndarray]] = {
+    "zero": lambda replications: replications.truth == 0,
+    "nonzero": lambda replications: np.abs(replications.truth) > 0,
 }
-SETS: dict[str, Callable[[Cell], np.ndarray]] = {
-    "penalized": lambda cell: cell.penalized,
-    "zero": lambda cell: cell.penalized & BY_TRUTH["zero"](cell),
-    "nonzero": lambda cell: cell.penalized & BY_TRUTH["nonzero"](cell),
-    "unpenalized": lambda cell: ~cell.penalized,
-    "all": lambda cell: np.ones(len(cell.parameters), dtype=bool),
+SETS: dict[str, Callable[[Replications], np.ndarray]] = {
+    "penalized": lambda replications: replications.penalized,
+    "zero": lambda replications: replications.penalized & BY_TRUTH["zero"](replications),
+    "nonzero": lambda replications: replications.penalized & BY_TRUTH["nonzero"](replications),
+    "unpenalized": lambda replications: ~replications.penalized,
+    "all": lambda replications: np.ones(len(replications.parameters), dtype=bool),
 }
 NAMED_SETS = ("penalized", "zero", "nonzero", "sizes", "unpenalized")
 DEFAULT_TARGETS = (*NAMED_SETS, "each(all)")
@@ -28,38 +28,40 @@ _SIZE = re.compile(r"nonzero\((\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\)")
 
 
 class Targets:
-    """The targets that one cell has. `names` lists the sets, and then the single parameters.
+    """The targets that one method has in one condition. `names` lists the sets, and then the single parameters.
 
-    `candidates` is the part of `sets` that measures of selection count.
+    `sets` is a 0/1 matrix of shape (parameter, set), and `candidates` the part of it that measures of selection count.
+    `singles` holds the positions of the single parameters.
     """
 
-    def __init__(self, cell: Cell, wanted: Sequence[str]) -> None:
+    def __init__(self, replications: Replications, wanted: Sequence[str]) -> None:
         sets: dict[str, np.ndarray] = {}
         singles: dict[str, int] = {}
         self.found: set[str] = set()
-        self._counted = np.zeros(len(cell.parameters), dtype=bool)
+        self._counted = np.zeros(len(replications.parameters), dtype=bool)
         for text in wanted:
-            counted = candidates(each[1] if (each := _EACH.fullmatch(text)) else text, cell)
-            for name, members in _expand(text, cell):
+            counted = candidates(each[1] if (each := _EACH.fullmatch(text)) else text, replications)
+            for name, members in _expand(text, replications):
                 self.found.add(text)
                 if isinstance(members, int):
                     singles[name] = members
                     self._counted[members] |= counted[members]
                 else:
                     sets[name] = members
-        self.parameters = cell.parameters
+        self.parameters = replications.parameters
         self.names = np.array([*sets, *singles], dtype=object)
         self.sets, self.candidates = (
-            np.array(masks, dtype=float).reshape(len(sets), len(cell.parameters)).T
-            for masks in (list(sets.values()), [candidates(name, cell) for name in sets])
+            np.array(masks, dtype=float).reshape(len(sets), len(replications.parameters)).T
+            for masks in (list(sets.values()), [candidates(name, replications) for name in sets])
         )
         self.singles = np.array(list(singles.values()), dtype=int)
 
     def totals(self, terms: np.ndarray) -> np.ndarray:
-        """Sums over each target's parameters, which are on the last axis."""
+        """The sums of `terms` over each target's parameters: (..., parameter) → (..., target)."""
         return np.concatenate([terms @ self.sets, terms[..., self.singles]], axis=-1)
 
     def candidate_totals(self, terms: np.ndarray) -> np.ndarray:
+        """The same sums as `totals`, over only the parameters that measures of selection count."""
         return np.concatenate([terms @ self.candidates, (terms * self._counted)[..., self.singles]], axis=-1)
 
     def members(self, position: int) -> set[str]:
@@ -77,43 +79,47 @@ def stands_for_several(text: str) -> bool:
     return text == "sizes" or bool(_EACH.fullmatch(text))
 
 
-def members(text: str, cell: Cell) -> np.ndarray:
-    """Which of the cell's parameters a named set or a selector covers. ` & ` takes an intersection."""
-    if (named := _named(text, cell.parameters)).any():
+def members(text: str, replications: Replications) -> np.ndarray:
+    """A mask of the parameters that a name, a named set or a selector covers. ` & ` takes an intersection."""
+    if (named := _named(text, replications.parameters)).any():
         return named
     if " & " in text:
         parts = [part.strip() for part in text.split(" & ")]
         if (by_truth := next((part for part in parts if part in BY_TRUTH), None)) is None:
-            return np.logical_and.reduce([members(part, cell) for part in parts])
+            return np.logical_and.reduce([members(part, replications) for part in parts])
         parts.remove(by_truth)
-        return candidates(" & ".join(parts), cell) & BY_TRUTH[by_truth](cell)
+        return candidates(" & ".join(parts), replications) & BY_TRUTH[by_truth](replications)
     if text in SETS:
-        return SETS[text](cell)
+        return SETS[text](replications)
     if size := _SIZE.fullmatch(text):
-        return SETS["nonzero"](cell) & (_sizes(cell) == float(f"{float(size[1]):.3g}"))
-    return _selected(text, cell.parameters)
+        return SETS["nonzero"](replications) & (_sizes(replications) == float(f"{float(size[1]):.3g}"))
+    return _selected(text, replications.parameters)
 
 
-def candidates(text: str, cell: Cell) -> np.ndarray:
-    """The members that can be selected: the penalized ones, or all that a selector covers if none of them is."""
-    chosen = members(text, cell)
-    return chosen & cell.penalized if text in SETS or (chosen & cell.penalized).any() else chosen
+def candidates(text: str, replications: Replications) -> np.ndarray:
+    """A mask of the members that can be selected: the penalized ones, or all of a selector's if none is penalized."""
+    chosen = members(text, replications)
+    return chosen & replications.penalized if text in SETS or (chosen & replications.penalized).any() else chosen
 
 
-def _expand(text: str, cell: Cell) -> Iterator[tuple[str, np.ndarray | int]]:
+def _expand(text: str, replications: Replications) -> Iterator[tuple[str, np.ndarray | int]]:
+    """The name of each target that `text` stands for, with a set's mask or a single parameter's position."""
     if each := _EACH.fullmatch(text):
-        yield from ((target_name(cell.parameters[j]), int(j)) for j in np.flatnonzero(members(each[1], cell)))
+        yield from (
+            (target_name(replications.parameters[j]), int(j)) for j in np.flatnonzero(members(each[1], replications))
+        )
     elif text == "sizes":
-        nonzero, sizes = SETS["nonzero"](cell), _sizes(cell)
+        nonzero, sizes = SETS["nonzero"](replications), _sizes(replications)
         yield from ((f"nonzero({size:g})", nonzero & (sizes == size)) for size in np.unique(sizes[nonzero]))
-    elif (named := _named(text, cell.parameters)).any():
+    elif (named := _named(text, replications.parameters)).any():
         yield text, int(named.argmax())
-    elif (chosen := members(text, cell)).any():
+    elif (chosen := members(text, replications)).any():
         yield text, chosen
 
 
-def _sizes(cell: Cell) -> np.ndarray:
-    return np.array([float(f"{size:.3g}") for size in np.abs(cell.truth)])
+def _sizes(replications: Replications) -> np.ndarray:
+    """Each parameter's |true value|, to three significant digits."""
+    return np.array([float(f"{size:.3g}") for size in np.abs(replications.truth)])
 
 
 @lru_cache(maxsize=1024)

@@ -31,7 +31,7 @@ _VARYING = r"[^\s,]*~[^\s,]*@[^,.;:~]*,|[^\s,]*[\d~](?:[^\s]*[^\s,.;:!?])?|-?\b(
 
 
 class Cause(NamedTuple):
-    """A row of `methods` has a `method`, its number of `fits`, and the position and words of its `first` one."""
+    """One cause, with a row for each method: its number of `fits`, and the position and `text` of its `first` one."""
 
     methods: pd.DataFrame  # the columns are method, fits, first and text
     varies: bool  # whether the numbers or parameters in it may differ between fits
@@ -52,7 +52,7 @@ def flags(fits: pd.DataFrame) -> pd.DataFrame:
 def count_causes(fits: pd.DataFrame, design: Mapping[str, Any], limit: int) -> dict[str, Causes]:
     """For each status that has messages, its `limit` most frequent causes.
 
-    Sentences that always come together, such as a finding and its remedy, are given together.
+    Sentences that always come together, such as a problem and its remedy, are given together.
     """
     sentences = _sentences(fits, _variables(design))
     return {str(status): _most_frequent(own, limit) for status, own in sentences.groupby("status", observed=True)}
@@ -95,7 +95,7 @@ def _most_frequent(sentences: pd.DataFrame, limit: int) -> Causes:
 
 
 def _joined(causes: tuple[pd.DataFrame, ...]) -> Cause:
-    """One line for causes that the same fits have."""
+    """Several causes that the same fits have, joined into one line."""
     methods = causes[0].groupby("method", observed=True).agg(fits=("fits", "sum"), first=("first", "min"))
     words = [own.groupby("method", observed=True)["text"].first() for own in causes]
     methods["text"] = [" ".join(map(_shortened, line)) for line in zip(*words, strict=True)]

@@ -46,7 +46,7 @@ def failures(results: Results) -> pd.DataFrame:
 
 
 def _cause_lines(title: str, causes: Causes, totals: pd.Series, above: int | None = None) -> list[str]:
-    """A line for each cause. One that holds for all the fits that are counted `above` does not repeat the counts."""
+    """A line for each cause. If a cause holds for all the `above` failed fits, its line does not repeat the counts."""
 
     def line(cause: Cause) -> str:
         counts = cause.methods.set_index("method")["fits"]

@@ -38,39 +38,39 @@ _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 
 
 def write_tables(results: Results, folder: str | Path, view: View | None = None) -> list[Path]:
-    """Write the readable table as Markdown and LaTeX, and the tidy one, of which it is a part, as CSV."""
+    """Write the readable table as Markdown and LaTeX, and the long table, of which it is a part, as CSV."""
     view = view or View()
     stem = "summary" if view.versus is None else "differences"
     names = [f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")]
     output = Output(folder, names, study=results.folder)
-    table, tidy = build_table(results, view), view.tidy(results, view.measures, view.targets)
-    texts = to_csv(round_to_error(tidy)), to_markdown(table), to_latex(table)
+    table, long_table = build_table(results, view), view.long_table(results, view.measures, view.targets)
+    texts = to_csv(round_to_error(long_table)), to_markdown(table), to_latex(table)
     return list(map(output.write, names, texts, strict=True))
 
 
-def round_to_error(tidy: pd.DataFrame) -> pd.DataFrame:
-    """One digit more than a printed table has, so that the error keeps two."""
-    places = [decimals(value, mcse) + 1 for value, mcse in zip(tidy["value"], tidy["mcse"], strict=True)]
-    columns = tidy.columns.intersection(["value", "mcse", "lower", "upper"])
-    return tidy.assign(**{name: list(map(rounded, tidy[name], places, strict=True)) for name in columns})
+def round_to_error(long_table: pd.DataFrame) -> pd.DataFrame:
+    """The table, rounded to one digit more than a printed table has, so that the Monte Carlo error keeps two."""
+    places = [decimals(value, mcse) + 1 for value, mcse in zip(long_table["value"], long_table["mcse"], strict=True)]
+    columns = long_table.columns.intersection(["value", "mcse", "lower", "upper"])
+    return long_table.assign(**{name: list(map(rounded, long_table[name], places, strict=True)) for name in columns})
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    """For a script that names the very file to replace. The commands write through `Output`."""
+    """Write a CSV file, replacing any that is there. It is for scripts: the commands write through `Output`."""
     path.write_bytes(to_csv(frame).encode())
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would take for a formula gets a leading apostrophe. Numbers stay numbers."""
+    """The frame as CSV. Text that a spreadsheet would take for a formula gets a leading apostrophe; numbers do not."""
     safe = frame.copy()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = frame[name].map({text: _inert(text) for text in frame[name].unique()})
-    return safe.rename(columns=_inert).to_csv(index=False)
+        safe[name] = frame[name].map({text: _escape_formula(text) for text in frame[name].unique()})
+    return safe.rename(columns=_escape_formula).to_csv(index=False)
 
 
 def to_markdown(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        return f"| {' | '.join(cells)} |"
+    def line(entries: list[str]) -> str:
+        return f"| {' | '.join(entries)} |"
 
     header = [_markdown(f"{name} ({below})" if below else name) for name, below in table.header]
     alignment = [":--"] * table.keys + ["--:"] * (len(header) - table.keys + 1)
@@ -82,7 +82,7 @@ def to_markdown(table: Table) -> str:
 
 
 def to_latex(table: Table) -> str:
-    """A fragment to \\input. It needs booktabs, and longtable too if it is longer than a page."""
+    """The table as a LaTeX fragment to \\input. It needs booktabs, and longtable too if it is longer than a page."""
     count = len(table.header)
     columns = "l" * (table.keys - 1) + "r" * (count - table.keys + 1)
     head = [r"\toprule", *(" & ".join(map(_latex, row)) + r" \\" for row in zip(*table.header, strict=True))]
@@ -90,8 +90,8 @@ def to_latex(table: Table) -> str:
     for name, rows in table.sections.items():
         body += [r"\midrule", rf"\multicolumn{{{count}}}{{l}}{{\emph{{{_latex(name)}}}}} \\*"]
         for row in rows:
-            cells = [*map(_latex, row[: table.keys]), *map(_latex_number, row[table.keys :])]
-            body.append(" & ".join(cells) + r" \\")
+            entries = [*map(_latex, row[: table.keys]), *map(_latex_number, row[table.keys :])]
+            body.append(" & ".join(entries) + r" \\")
     caption = rf"\caption{{{_latex(table.title)}}}"
     words = _latex(" ".join(table.legend + table.notes))
     note = rf"\par\smallskip\noindent\parbox{{\linewidth}}{{\emph{{Note.}} {words}}}"
@@ -107,7 +107,7 @@ def to_latex(table: Table) -> str:
     return "\n".join([*start, *body, r"\bottomrule", *end]) + "\n"
 
 
-def _inert(value: Any) -> Any:
+def _escape_formula(value: Any) -> Any:
     formula = isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@＝＋－＠]", value)
     return f"'{value}" if formula else value
 

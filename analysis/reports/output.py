@@ -18,7 +18,7 @@ EARLIER = "earlier"  # the subfolder that keeps the unrecorded tables and report
 
 
 class Output:
-    """Creating one checks every name that may be written, and changes nothing.
+    """A folder to write to. Creating the object checks every name that may be written, and changes nothing on disk.
 
     `names` are relative to the folder, and may be globs. The `inputs` are never replaced, whoever wrote them. If the
     folder is that of the `study`, tables and reports that have our form but no record are moved aside when replaced.
@@ -29,7 +29,7 @@ class Output:
     ) -> None:
         self.folder, names = Path(folder), list(names)
         self.written: list[str] = []
-        with self._plain_errors():
+        with self._as_input_errors():
             for parent in {parent for name in names for parent in (self.folder / name).parents}:
                 if parent.exists(follow_symlinks=False) and not parent.is_dir():
                     raise InputError(f"Cannot write to '{parent}': it is not a folder. Choose another.")
@@ -44,7 +44,7 @@ class Output:
 
     def write(self, name: str, content: str | bytes) -> Path:
         data, path = content.encode() if isinstance(content, str) else content, self.folder / name
-        with self._plain_errors():
+        with self._as_input_errors():
             self._check([name])  # a fit can take hours
             self._move_aside(name)
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -58,7 +58,7 @@ class Output:
 
     def remove_stale(self, *names: str) -> None:
         """Delete what an earlier call left under these names or globs, so that it cannot pass for this one's."""
-        with self._plain_errors():
+        with self._as_input_errors():
             for name in {found for glob in names for found in self._matching(glob)} - set(self.written):
                 self._move_aside(name)
                 if not self._objection(name):
@@ -86,7 +86,7 @@ class Output:
         return "" if _digest(path.read_bytes()) in hashes else "changed since simstudy wrote it"
 
     def _move_aside(self, name: str) -> None:
-        """Without a hash nobody can tell whether such a file was edited, so it is kept."""
+        """Move an unrecorded file to `EARLIER`. It is kept, as without a hash nobody can tell if it was edited."""
         if name in self._unrecorded:
             path, target = self.folder / name, self.folder / EARLIER / name
             if target.exists(follow_symlinks=False):
@@ -96,7 +96,7 @@ class Output:
             self._unrecorded.remove(name)
 
     def _record(self) -> dict[str, list[str]]:
-        """Read anew each time, since another command may be writing other files here."""
+        """The recorded hashes by file name. They are read anew each time, since another command may be writing here."""
         try:
             record = json.loads((self.folder / RECORD).read_bytes())
         except FileNotFoundError, ValueError:
@@ -104,7 +104,7 @@ class Output:
         return record if isinstance(record, dict) else {}
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _as_input_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -116,7 +116,7 @@ def _digest(data: bytes) -> str:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """The file appears whole, and another hard link to the old one keeps its content."""
+    """Replace a file atomically, so that it appears whole and another hard link to the old one keeps its content."""
     temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         temporary.write_bytes(data)

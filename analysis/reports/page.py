@@ -9,7 +9,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from simstudy.analysis.errors import NotAvailable
-from simstudy.analysis.figures import style
+from simstudy.analysis.figures.rendering import render
 from simstudy.analysis.reports.output import Output
 
 
@@ -19,14 +19,14 @@ def page_files(figures: Iterable[str]) -> list[str]:
 
 
 class Page:
-    """The template escapes every block but `markup`."""
+    """An HTML page as a list of blocks. The template escapes every kind of block but `markup`."""
 
     def __init__(self, title: str, output: Output) -> None:
         self.title, self.output = title, output
         self.blocks: list[dict[str, Any]] = []
 
     def add(self, kind: str, content: Any, **details: Any) -> None:
-        """`kind` is section, heading, text, warnings, code, grid, table or markup."""
+        """Append a block, whose `kind` is section, heading, text, warnings, code, grid, table or markup."""
         self.blocks.append({"kind": kind, "content": content, **details})
 
     def figure(self, name: str, caption: str, draw: Callable[..., Figure], *arguments: Any, **options: Any) -> None:
@@ -37,7 +37,7 @@ class Page:
             if self.blocks[-1]["content"] != (words := f"No figure: {reason}"):
                 self.add("absent", words)
             return
-        image, pdf = style.render(figure)
+        image, pdf = render(figure)
         self.output.write(f"figures/{name}.png", image)
         self.output.write(f"figures/{name}.pdf", pdf)
         width = round(100 * figure.get_figwidth())

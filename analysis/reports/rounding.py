@@ -9,7 +9,10 @@ ABSENT = "-"
 
 
 def decimals(value: float, mcse: float) -> int:
-    """The place of the error's first digit, since later digits are noise. With no error, three significant digits."""
+    """The number of decimals to show: up to the Monte Carlo error's first digit, since later digits are noise.
+
+    A value with no error gets three significant digits.
+    """
     if math.isfinite(mcse) and mcse > 0:
         return -int(f"{mcse:.0e}".partition("e")[2])
     return 2 - int(f"{value:.2e}".partition("e")[2]) if math.isfinite(value) else 0
@@ -20,7 +23,7 @@ def rounded(number: float, places: int) -> float:
 
 
 def with_error(value: float, mcse: float) -> str:
-    """Such as `-.12 (.03)`. As in APA tables, the zero before the point is left out."""
+    """A value and its error as text, such as `-.12 (.03)`. As in APA tables, there is no zero before the point."""
     if not math.isfinite(value):
         return ABSENT
     places = decimals(value, mcse)

@@ -10,9 +10,9 @@ import yaml
 
 from simstudy.analysis.measures.definitions import DEFINITIONS
 from simstudy.analysis.measures.rules import parse_rule
-from simstudy.analysis.measures.summary import Choice, chosen
+from simstudy.analysis.measures.summary import Choice, chosen_names
 from simstudy.analysis.measures.targets import SETS, target_name
-from simstudy.analysis.parameter_plots import condition_cells, plot_selection, plot_zip
+from simstudy.analysis.parameter_plots import condition_replications, plot_selection, plot_zip
 from simstudy.analysis.plots import plot_measure, plot_nested_loop, plot_roc
 from simstudy.analysis.reports.caveats import caveats, failures
 from simstudy.analysis.reports.output import Output
@@ -66,7 +66,7 @@ def write_report(
             table = build_table(results, shown, rows[title], with_caveats=False)
             short = sum(map(len, table.sections.values())) <= OPEN_ROWS
             page.add("table", table, title=title, open=short or shown == view)
-    rule, fits = next(iter(chosen(rules, ())), None), {"common": common, "admissible": admissible}
+    rule, fits = next(iter(chosen_names(rules, ())), None), {"common": common, "admissible": admissible}
     _across_conditions(page, results, rule, versus, fits)
     _within_conditions(page, results, rule, fits)
     _record(page, results)
@@ -92,8 +92,8 @@ def _design(page: Page, results: Results) -> None:
         users: dict[str, list[str]] = {}
         for condition in design.get("conditions", ()):
             users.setdefault(_as_text(condition[key]), []).append(condition["factors"])
-        for position, (text, cells) in enumerate(users.items()):
-            where = f", where {_shared_levels(cells, results)}" if len(users) > 1 else ""
+        for position, (text, factors) in enumerate(users.items()):
+            where = f", where {_shared_levels(factors, results)}" if len(users) > 1 else ""
             page.add("code", text, title=title + where, open=position == 0)
     page.add("heading", "Methods")
     described = [_method_row(results, label) for label in results.methods]
@@ -104,10 +104,13 @@ def _design(page: Page, results: Results) -> None:
     page.add("text", "F_ML = log|Σ| + tr(SΣ⁻¹) − log|S| − p, plus the mean term. θ are the penalized parameters.")
 
 
-def _shared_levels(cells: list[Any], results: Results) -> str:
-    same = {name: level for name, level in cells[0].items() if all(cell.get(name) == level for cell in cells)}
+def _shared_levels(conditions: list[Any], results: Results) -> str:
+    """Text that names the levels that these conditions share or, if they share none, each condition."""
+    same = {
+        name: level for name, level in conditions[0].items() if all(other.get(name) == level for other in conditions)
+    }
     shared = condition_text({name: level for name, level in same.items() if name in results.varying})
-    return shared or "; or ".join(map(condition_text, cells))
+    return shared or "; or ".join(map(condition_text, conditions))
 
 
 def _method_row(results: Results, label: str) -> list[str]:
@@ -147,7 +150,7 @@ def _across_conditions(page: Page, results: Results, rule: str | None, versus: s
 
 
 def _within_conditions(page: Page, results: Results, rule: str | None, fits: dict) -> None:
-    """A few conditions, evenly spread from the first to the last."""
+    """Add heat maps and zip plots for a few conditions, evenly spread from the first to the last."""
     conditions = results.fits[list(results.factors)].drop_duplicates().sort_values(list(results.factors))
     places = np.unique(np.linspace(0, len(conditions) - 1, HEAT_MAPS).round().astype(int))
     shown = conditions.iloc[places].to_dict("records")
@@ -163,13 +166,16 @@ def _within_conditions(page: Page, results: Results, rule: str | None, fits: dic
 
 
 def _examples(results: Results, where: Mapping[str, Any]) -> dict[str, str]:
-    """The smallest real effect and a true zero or, with nothing penalized, the first parameter that has a truth."""
-    cell = max(condition_cells(results, where), key=lambda cell: cell.penalized.sum())
+    """The parameters that get a zip plot, by their set: the smallest real effect and a true zero.
+
+    If nothing is penalized, it is the first parameter that has a true value.
+    """
+    replications = max(condition_replications(results, where), key=lambda replications: replications.penalized.sum())
     found = {}
-    for kind in ("nonzero", "zero") if cell.penalized.any() else ("unpenalized",):
-        if len(members := np.flatnonzero(SETS[kind](cell) & np.isfinite(cell.truth))):
-            smallest = np.abs(cell.truth[members]).argmin() if kind == "nonzero" else 0
-            found[kind] = target_name(cell.parameters[members[smallest]])
+    for kind in ("nonzero", "zero") if replications.penalized.any() else ("unpenalized",):
+        if len(members := np.flatnonzero(SETS[kind](replications) & np.isfinite(replications.truth))):
+            smallest = np.abs(replications.truth[members]).argmin() if kind == "nonzero" else 0
+            found[kind] = target_name(replications.parameters[members[smallest]])
     return found
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from simstudy.analysis.measures.definitions import DEFINITIONS, find_measure
 from simstudy.analysis.measures.rules import OWN_RULE, parse_rule
-from simstudy.analysis.measures.summary import Choice, chosen
+from simstudy.analysis.measures.summary import Choice, chosen_names
 from simstudy.analysis.measures.targets import WHOLE_MODEL
 from simstudy.analysis.reports.caveats import caveats
 from simstudy.analysis.reports.rounding import ABSENT, condition_text, with_error
@@ -21,7 +21,7 @@ SET_WORDS = {"nonzero": "non-zeros", "zero": "zeros", WHOLE_MODEL: ""}
 
 @dataclass(frozen=True)
 class Table:
-    """Plain text throughout: each format escapes it. The first `keys` columns say what a row is."""
+    """A table of unescaped text, which each format escapes. The first `keys` columns say what a row is."""
 
     title: str
     header: list[tuple[str, str]]  # a column's name, and the smaller words below it
@@ -37,7 +37,7 @@ class Table:
 
 @dataclass(frozen=True, kw_only=True)
 class View:
-    """What to show. Without `targets`, each measure describes the set that suits it."""
+    """The options that choose what a table or figure shows. Without `targets`, each measure has its own default set."""
 
     measures: Choice = None
     targets: Choice = None
@@ -46,20 +46,21 @@ class View:
     common: bool = False
     admissible: bool = False
 
-    def tidy(self, results: Results, measures: Choice, targets: Choice) -> pd.DataFrame:
+    def long_table(self, results: Results, measures: Choice, targets: Choice) -> pd.DataFrame:
+        """The summary of these measures and targets or, with `versus`, their paired differences."""
         fits: dict[str, Any] = {"common": self.common, "admissible": self.admissible}
         if self.versus is None:
             return results.summary(measures, targets, self.rules, **fits)
         return results.differences(self.versus, measures, targets, self.rules, **fits)
 
     def rows(self, results: Results) -> pd.DataFrame:
-        """The rows of the tidy table that are shown."""
+        """The rows of the long table that are shown."""
         if self.targets:
-            return self.tidy(results, chosen(self.measures, ("bias", *HEADLINE[1:])), self.targets)
-        measures = chosen(self.measures, HEADLINE)
-        tidy = self.tidy(results, measures, ("penalized", "zero", "nonzero", "unpenalized"))
-        best = {name: _best_target(tidy, name) for name in measures}
-        return tidy[tidy["target"] == tidy["measure"].map(best).astype(str)]
+            return self.long_table(results, chosen_names(self.measures, ("bias", *HEADLINE[1:])), self.targets)
+        measures = chosen_names(self.measures, HEADLINE)
+        long_table = self.long_table(results, measures, ("penalized", "zero", "nonzero", "unpenalized"))
+        best = {name: _best_target(long_table, name) for name in measures}
+        return long_table[long_table["target"] == long_table["measure"].map(best).astype(str)]
 
 
 def build_table(results: Results, view: View, rows: pd.DataFrame | None = None, with_caveats: bool = True) -> Table:
@@ -67,11 +68,11 @@ def build_table(results: Results, view: View, rows: pd.DataFrame | None = None, 
     if rows.empty:
         raise InputError("None of these measures is defined for these targets, rules and methods.")
     present = set(rows["measure"])
-    measures = [name for name in dict.fromkeys([*chosen(view.measures, ("bias", *HEADLINE))]) if name in present]
+    measures = [name for name in dict.fromkeys([*chosen_names(view.measures, ("bias", *HEADLINE))]) if name in present]
     target_of = rows.groupby("measure")["target"].unique()
     keys = ["method"]
     keys += ["target"] if target_of.map(len).max() > 1 else []
-    keys += ["rule"] if len(chosen(view.rules, (OWN_RULE,))) > 1 else []
+    keys += ["rule"] if len(chosen_names(view.rules, (OWN_RULE,))) > 1 else []
     header = [(key.capitalize(), "") for key in keys] + [("Fits", "used")]
     for name in measures:
         target = "" if "target" in keys else target_of[name][0]
@@ -85,21 +86,21 @@ def build_table(results: Results, view: View, rows: pd.DataFrame | None = None, 
         sections[name] = [[*key, *_entries(line, measures)] for key, line in lines.items()]
     title = results.name if view.versus is None else f"{results.name}: each method minus {view.versus}"
     notes = [*_rule_notes(results, rows), *_reading_notes(view, sections), *_method_notes(results, view, rows)]
-    if absent := [name for name in chosen(view.measures, ()) if name not in present]:
+    if absent := [name for name in chosen_names(view.measures, ()) if name not in present]:
         notes.append(f"Not defined for these targets, rules and methods: {listing(absent)}.")
     notes += caveats(results, view.admissible) if with_caveats else []
     return Table(title, header, len(keys) + 1, sections, _legend(measures), notes)
 
 
-def _best_target(tidy: pd.DataFrame, measure: str) -> str:
-    """The measure's own set or, if the study has none such, the nearest that it has."""
+def _best_target(long_table: pd.DataFrame, measure: str) -> str:
+    """The set that a measure is shown for: its default or, if the study has no such set, the nearest that it has."""
     own = find_measure(measure).target
-    scored = set(tidy.loc[(tidy["measure"] == measure) & (tidy["n_used"] > 0), "target"])
+    scored = set(long_table.loc[(long_table["measure"] == measure) & (long_table["n_used"] > 0), "target"])
     return next((target for target in (own, "penalized", "unpenalized") if target in scored), own)
 
 
 def _entries(line: dict[str, Any], measures: list[str]) -> list[str]:
-    """The number of fits used, and then each value. One that rests on another number of fits says so."""
+    """A row's texts: the number of fits used, and then each value, with [n] if it rests on another number of fits."""
     counts = {name: entry["n_used"] for name, entry in line.items() if not DEFINITIONS[name].all_fits}
     used = max(counts.values() or [entry["n_used"] for entry in line.values()])
     texts = [str(used)]
@@ -130,7 +131,10 @@ def _rule_notes(results: Results, rows: pd.DataFrame) -> list[str]:
 
 
 def _method_notes(results: Results, view: View, rows: pd.DataFrame) -> list[str]:
-    """No method leaves the table unmentioned, such as an oracle that penalizes nothing."""
+    """Notes on the methods that have their own analysis model, and on those that the table leaves out.
+
+    No method may vanish unmentioned, as an oracle that penalizes nothing would.
+    """
     stored, shown = set(results.fits["method"].unique()), set(rows["method"].unique())
     described = results.design.get("methods", {})
     groups = {

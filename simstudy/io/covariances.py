@@ -27,7 +27,11 @@ def from_covariances(
     membership: np.ndarray | None,
     reading: Reading,
 ) -> Sample:
-    """`values` are the frame's columns for the model's variables. As in lavaan, the matrix was divided by N − 1."""
+    """The Sample of a table that holds a covariance matrix for each group.
+
+    `values` are the frame's columns for the model's variables. As in lavaan, the matrix is taken to have the divisor N
+    − 1, and is multiplied by (N − 1)/N under `sample_cov_rescale`.
+    """
     names, counts = parse(analysis.model).observed, reading.sample_nobs or ()
     if len(counts) != len(groups):
         raise InputError(f"sample_nobs has {len(counts)} value(s) for {len(groups)} group(s).")
@@ -53,24 +57,26 @@ def from_covariances(
 
 
 def looks_like_covariances(frame: pd.DataFrame, names: Sequence[str]) -> bool:
-    """Whether the rows are named after the variables, or the table is square and mirrors itself."""
+    """Whether the rows are named after the variables, or the table is square and symmetric."""
     rows, columns = frame.shape
     if not 1 < rows <= min(columns + 1, MAX_VARIABLES):
         return False
     if rows != columns:
         return _labels(frame, names) is not None
-    cells = frame.astype(str).fillna("").to_numpy()
-    return _labels(frame, names) is not None or bool(((cells == cells.T) | (cells == "") | (cells.T == "")).all())
+    entries = frame.astype(str).fillna("").to_numpy()
+    return _labels(frame, names) is not None or bool(
+        ((entries == entries.T) | (entries == "") | (entries.T == "")).all()
+    )
 
 
 def _stated(words: Sequence[str], frame: pd.DataFrame, rows: Sequence[str], values: np.ndarray) -> np.ndarray:
-    """The row that is called by one of the words, or NaN for each variable."""
+    """The values of the row that is named by one of the words, or NaN for each variable if there is none."""
     found = [r for r, name in enumerate(rows) if name.lower() in words and name not in frame.columns]
     return values[found[0]] if found else np.full(values.shape[1], np.nan)
 
 
 def _rescaled(matrix: np.ndarray, deviations: np.ndarray, reading: Reading, where: str) -> np.ndarray:
-    """Correlations R become the covariances D R D, where the diagonal matrix D holds the standard deviations."""
+    """The matrix as covariances. Correlations R become D R D, where the diagonal D holds the standard deviations."""
     if not np.allclose(np.diag(matrix), 1, rtol=0, atol=1e-6):
         return matrix
     if (deviations > 0).all():
@@ -92,15 +98,15 @@ def _needs_means(analysis: Analysis) -> bool:
 
 
 def _labels(frame: pd.DataFrame, names: Sequence[str]) -> list[str] | None:
-    """The rows' names, from the index or from a column of text."""
-    for cells in (frame.index, *frame.select_dtypes(exclude="number").to_numpy(dtype=object).T):
-        if set(labels := [str(cell).strip() for cell in cells]) >= set(names):
+    """The rows' names, from the index or a column of text that holds all of `names`, or None if neither does."""
+    for entries in (frame.index, *frame.select_dtypes(exclude="number").to_numpy(dtype=object).T):
+        if set(labels := [str(entry).strip() for entry in entries]) >= set(names):
             return labels
     return None
 
 
 def _row_names(frame: pd.DataFrame, names: Sequence[str], group: str | None) -> list[str]:
-    """Rows without names are in the order of the columns."""
+    """The name of each row of a matrix. Rows without names are taken to be in the order of the columns."""
     labels = _labels(frame, names)
     if labels is None:
         labels = [str(column) for column in frame.columns if column != group]
@@ -115,16 +121,16 @@ def _row_names(frame: pd.DataFrame, names: Sequence[str], group: str | None) -> 
 
 
 def _symmetric(matrix: np.ndarray, names: Sequence[str], count: int, where: str) -> np.ndarray:
-    """One triangle may be left blank."""
+    """The full symmetric matrix, checked to be a covariance matrix. One triangle of the input may be blank."""
     matrix = np.where(np.isnan(matrix), matrix.T, matrix)
     size = np.sqrt(np.abs(np.outer(np.diag(matrix), np.diag(matrix))))
     problems = {
         "has no finite value": ~np.isfinite(matrix),
         "is not symmetric": np.abs(matrix - matrix.T) > 1e-6 * size,
     }
-    for problem, cells in problems.items():
-        if cells.any():
-            row, column = np.argwhere(cells)[0].tolist()
+    for problem, entries in problems.items():
+        if entries.any():
+            row, column = np.argwhere(entries)[0].tolist()
             raise InputError(f"The covariance matrix{where} {problem} for {names[row]} and {names[column]}.")
     if count < 3:
         raise InputError(f"sample_nobs is {count}, and a fit needs at least 3 cases.")

@@ -15,7 +15,7 @@ MISSING_WORDS = frozenset({"", ".", "na", "nan", "n/a", "#n/a", "<na>", "null", 
 
 
 class Declared(NamedTuple):
-    """Numbers are floats, and words are in lower case."""
+    """The values that were declared missing or real in one column. Numbers are floats, and words are in lower case."""
 
     missing: frozenset[float | str] = frozenset()
     real: frozenset[float | str] = frozenset()
@@ -27,7 +27,7 @@ class Declared(NamedTuple):
 
 
 def declared(reading: Reading, name: str) -> Declared:
-    """What is declared for a column by name overrides what is declared for every column."""
+    """The declarations for one column. Those that name it override those for every column."""
     if not reading.missing_values and not reading.real_values:
         return Declared()
     missing, missing_everywhere = _for_column(reading.missing_values, name)
@@ -35,7 +35,9 @@ def declared(reading: Reading, name: str) -> Declared:
     missing_everywhere, real_everywhere = missing_everywhere - real - missing, real_everywhere - missing - real
     missing, real = missing | missing_everywhere, real | real_everywhere
     if both := missing & real:
-        raise InputError(f"Column '{name}' has {listing(map(spelled, both))} in both missing_values and real_values.")
+        raise InputError(
+            f"Column '{name}' has {listing(map(value_text, both))} in both missing_values and real_values."
+        )
     return Declared(missing, real, missing_everywhere)
 
 
@@ -47,13 +49,16 @@ def check_declared_columns(reading: Reading, columns: Iterable[Any]) -> None:
                 raise InputError(f"{option} names the column '{key}', which the data lack. {suggest(key, columns)}")
 
 
-def holds(cells: np.ndarray, values: Iterable[float | str]) -> np.ndarray:
-    """Which cells hold one of the numbers. A fraction such as 99.99 may have been stored in single precision."""
+def holds(column: np.ndarray, values: Iterable[float | str]) -> np.ndarray:
+    """A mask of the column's values that equal one of the numbers in `values`.
+
+    A fraction such as 99.99 also matches in single precision, in which it may have been stored.
+    """
     numbers = [value for value in values if isinstance(value, float)]
-    return np.isin(cells, numbers + [float(np.float32(number)) for number in numbers if number % 1])
+    return np.isin(column, numbers + [float(np.float32(number)) for number in numbers if number % 1])
 
 
-def spelled(value: float | str) -> str:
+def value_text(value: float | str) -> str:
     """A value as the user would type it."""
     if isinstance(value, str):
         return value
@@ -63,7 +68,7 @@ def spelled(value: float | str) -> str:
 
 def as_option(values: Sequence[float | str]) -> str:
     """One value or a list, written so that the command line takes it."""
-    words = ",".join(map(spelled, values))
+    words = ",".join(map(value_text, values))
     return words if len(values) == 1 else f"[{words}]"
 
 

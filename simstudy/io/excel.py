@@ -1,4 +1,4 @@
-"""The cells of Excel workbooks. pandas would lose the names of errors, and read formulas without a value as empty."""
+"""Read Excel workbooks. pandas alone would lose the names of errors, and read formulas without a value as empty."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +10,7 @@ lazy import xlrd
 from simstudy.errors import InputError, suggest
 from simstudy.io.conversion import Unreadable, excel_error
 
-Grid = list[list[Any]]  # rows of equal length, with "" for an empty cell
+Grid = list[list[Any]]  # rows of equal length, with "" for an empty entry
 
 
 def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
@@ -26,30 +26,33 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, Grid]:
 
 
 def _grid(formulas: Any, stored: Any) -> Grid:
-    """openpyxl shows a sheet either with its formulas or with the values that were stored for them."""
+    """The entries of an .xlsx sheet, with `Unreadable` for a formula that has no stored value.
+
+    It takes the sheet twice, since openpyxl shows either the formulas or the values that were stored for them.
+    """
     grid = []
     addresses: dict[tuple[int, int], str] = {}
     for i, row in enumerate(_rows(formulas)):
-        grid.append([_value(cell) for cell in row])
-        addresses |= {(i, j): cell.coordinate for j, cell in enumerate(row) if cell.data_type == "f"}
+        grid.append([_value(entry) for entry in row])
+        addresses |= {(i, j): entry.coordinate for j, entry in enumerate(row) if entry.data_type == "f"}
     if addresses:
         results = {
-            (i, j): cell for i, row in enumerate(_rows(stored)) for j, cell in enumerate(row) if (i, j) in addresses
+            (i, j): entry for i, row in enumerate(_rows(stored)) for j, entry in enumerate(row) if (i, j) in addresses
         }
         # Some programs that cannot calculate store 0 for every formula, and ask Excel to calculate on loading.
         calculation = stored.parent.calculation
         asks = calculation is not None and calculation.fullCalcOnLoad and calculation.calcId == 124519
-        placeholders = asks and all(cell.value == 0 for cell in results.values())
-        for (i, j), cell in results.items():
+        placeholders = asks and all(entry.value == 0 for entry in results.values())
+        for (i, j), entry in results.items():
             # A formula that gave an empty text has no value either, but its type says so.
-            if placeholders or (cell.value is None and cell.data_type != "str"):
+            if placeholders or (entry.value is None and entry.data_type != "str"):
                 grid[i][j] = Unreadable(
                     str(getattr(grid[i][j], "text", grid[i][j])),
                     f"a formula with no stored value, in cell {addresses[i, j]} of sheet '{stored.title}'. Open the "
                     "workbook in Excel or LibreOffice, recalculate and save it, or replace the formulas with values.",
                 )
             else:
-                grid[i][j] = _value(cell)
+                grid[i][j] = _value(entry)
     width = max(map(len, grid), default=0)
     return [row + [""] * (width - len(row)) for row in grid]
 
@@ -59,10 +62,10 @@ def _rows(sheet: Any) -> Iterator[tuple[Any, ...]]:
     return sheet.rows
 
 
-def _value(cell: Any) -> Any:
-    if cell.value is None:
+def _value(entry: Any) -> Any:
+    if entry.value is None:
         return ""
-    return _error(cell.value) if cell.data_type == "e" else cell.value
+    return _error(entry.value) if entry.data_type == "e" else entry.value
 
 
 def _error(name: str) -> str | Unreadable:
@@ -70,11 +73,13 @@ def _error(name: str) -> str | Unreadable:
 
 
 def _binary_grid(sheet: Any) -> Grid:
-    def value(cell: Any) -> Any:
-        if cell.ctype == xlrd.XL_CELL_ERROR:
-            return _error(xlrd.error_text_from_code[cell.value])
-        if cell.ctype == xlrd.XL_CELL_DATE:
-            return xlrd.xldate_as_datetime(cell.value, sheet.book.datemode)
-        return bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+    """The entries of a sheet in the old .xls format."""
 
-    return [[value(cell) for cell in row] for row in sheet.get_rows()]
+    def value(entry: Any) -> Any:
+        if entry.ctype == xlrd.XL_CELL_ERROR:
+            return _error(xlrd.error_text_from_code[entry.value])
+        if entry.ctype == xlrd.XL_CELL_DATE:
+            return xlrd.xldate_as_datetime(entry.value, sheet.book.datemode)
+        return bool(entry.value) if entry.ctype == xlrd.XL_CELL_BOOLEAN else entry.value
+
+    return [[value(entry) for entry in row] for row in sheet.get_rows()]

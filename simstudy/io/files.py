@@ -1,4 +1,4 @@
-"""Users' data files, read into a table of cells. `cells` turns those into numbers."""
+"""Read users' data files into a table. `conversion` turns its entries into numbers."""
 
 import csv
 import io
@@ -46,22 +46,29 @@ def read_table(path: Path, names: Sequence[str], reading: Reading) -> pd.DataFra
     if not path.exists():
         raise InputError(f"Cannot read {path}: No such file or directory.")
     try:
-        return _read_excel(path, names, reading) if suffix in _EXCEL else named(_read_typed(path, suffix), reading)
+        return (
+            _read_excel(path, names, reading)
+            if suffix in _EXCEL
+            else with_column_names(_read_typed(path, suffix), reading)
+        )
     except InputError:
         raise
     except Exception as error:  # each library has its own errors for a damaged file
         raise InputError(f"Cannot read {path} as a {suffix} file: {error}") from None
 
 
-def named(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
-    """The option `names` replaces the column names of a table that already has some."""
+def with_column_names(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
+    """The frame with its column names replaced by the option `names`, if that is given."""
     if reading.names and len(reading.names) != frame.shape[1]:
         raise InputError(f"'names' has {len(reading.names)} name(s) for {frame.shape[1]} columns.")
     return frame.set_axis(reading.names, axis=1) if reading.names else frame
 
 
 def _read_typed(path: Path, suffix: str) -> pd.DataFrame:
-    """SPSS and Stata files give their codes, not their value labels, and NaN for what they declare missing."""
+    """The table in a Parquet, SPSS or Stata file.
+
+    SPSS and Stata files give their codes, not their value labels, and NaN for what they declare missing.
+    """
     if suffix in (".parquet", ".pq"):
         frame = pd.read_parquet(path)
         frame = frame if isinstance(frame.index, pd.RangeIndex) else frame.reset_index(allow_duplicates=True)
@@ -82,7 +89,7 @@ def _read_excel(path: Path, names: Sequence[str], reading: Reading) -> pd.DataFr
 
 
 def _read_delimited(text: str, names: Sequence[str], reading: Reading) -> pd.DataFrame:
-    """The delimiter is the one that splits a line into the model's variables or, failing that, into numbers."""
+    """The table in a text file. The delimiter is the one that splits a line into the variables, or else numbers."""
     text = text.removeprefix("\ufeff")
 
     def merit(delimiter: str) -> tuple[int, float, int]:
@@ -91,10 +98,10 @@ def _read_delimited(text: str, names: Sequence[str], reading: Reading) -> pd.Dat
         except InputError:
             return -1, 0, 0
         found, position = find_header(rows, names)
-        cells = rows[position][1] if rows else [""]
+        fields = rows[position][1] if rows else [""]
         if found:
-            return found, 0, len(cells)
-        return 0, (len(cells) > 1) * sum(map(is_number, cells)) / len(cells), len(cells)
+            return found, 0, len(fields)
+        return 0, (len(fields) > 1) * sum(map(is_number, fields)) / len(fields), len(fields)
 
     delimiter = max(DELIMITERS, key=merit)
     return table(list(_split(text, delimiter)), names, reading, delimiter)
@@ -106,8 +113,8 @@ def _split(text: str, delimiter: str, strict: bool = True) -> Iterator[Row]:
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     reader, number = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict), 1
     try:
-        for cells in reader:
-            yield number, cells
+        for fields in reader:
+            yield number, fields
             number = reader.line_num + 1
     except csv.Error as error:
         reach = f" that runs on to line {reader.line_num}" if reader.line_num > number else ""

@@ -13,10 +13,10 @@ from simstudy.errors import InputError, listing
 from simstudy.io.checks.missing_codes import check_codes, without_codes
 from simstudy.io.checks.quotes import check_text
 from simstudy.io.checks.summary_rows import check_arithmetic, check_labels
-from simstudy.io.conversion import group_labels, is_number, numbers, positions, text_columns
+from simstudy.io.conversion import as_float, column_positions, group_labels, is_number, numeric_columns, text_columns
 from simstudy.io.covariances import from_covariances, looks_like_covariances
 from simstudy.io.declared import check_declared_columns
-from simstudy.io.files import named, read_table
+from simstudy.io.files import read_table, with_column_names
 from simstudy.io.headers import without_qualtrics_headers
 from simstudy.io.options import Reading, warn
 from simstudy.sem.model.compiled import compile_model
@@ -26,7 +26,10 @@ from simstudy.sem.syntax.statements import parse
 
 
 def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
-    """`data` is a data frame, a mapping of columns or a file's path. Covariances can be a frame for each group."""
+    """The Sample of a user's data, with the model compiled for its groups and its incomplete variables.
+
+    `data` is a data frame, a mapping of columns or a file's path. Covariances can be a frame for each group.
+    """
     names = parse(analysis.model).observed
     if analysis.group in names:
         raise InputError(f"'{analysis.group}' defines the groups, so it cannot also be a variable of the model.")
@@ -34,20 +37,20 @@ def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
         analysis = dataclasses.replace(analysis, group=analysis.group or GROUP_COLUMN)
         data = pd.concat([matrix.assign(**{str(analysis.group): group}) for group, matrix in data.items()])
     frame = _as_frame(data, [*names, *filter(None, [analysis.group])], reading)
-    positions(frame.columns.tolist(), names)
+    column_positions(frame.columns.tolist(), names)
     check_declared_columns(reading, frame.columns)
     if reading.sample_nobs:
-        values = without_codes(numbers(frame, names, reading), names, reading)
+        values = without_codes(numeric_columns(frame, names, reading), names, reading)
         return from_covariances(analysis, frame, values, *_groups(frame, analysis.group, reading), reading)
     if looks_like_covariances(frame, names):
         raise InputError("The data look like a covariance matrix. Give its number of cases with sample_nobs.")
     frame, values = _cases(frame, names, reading)
     groups, membership = _groups(frame, analysis.group, reading)
-    gaps = np.isnan(values)
-    if gaps.any():
-        # Cases that no rule could use must not change the model, as they would if it allowed for their gaps.
-        gaps = gaps[~gaps.all(axis=1) & (True if membership is None else membership >= 0)]
-    model = compile_model(analysis, groups, frozenset(names[j] for j in np.flatnonzero(gaps.any(axis=0))))
+    is_missing = np.isnan(values)
+    if is_missing.any():
+        # Cases that no rule could use must not change the model, as they would if it allowed for their missing values.
+        is_missing = is_missing[~is_missing.all(axis=1) & (True if membership is None else membership >= 0)]
+    model = compile_model(analysis, groups, frozenset(names[j] for j in np.flatnonzero(is_missing.any(axis=0))))
     if shadowed := [name for name in model.latent if name in frame.columns]:
         warn(f"These are factors of the model, so their columns in the data were not used: {listing(shadowed)}.")
     sample = Sample.from_columns(model, dict(zip(names, values.T, strict=True)), membership)
@@ -60,13 +63,13 @@ def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
 
 
 def _cases(frame: pd.DataFrame, names: Sequence[str], reading: Reading) -> tuple[pd.DataFrame, np.ndarray]:
-    """The rows that are cases and their values, once nothing in the table is left that would mislead the fit."""
+    """The rows that are cases, and their values of shape (case, name), once the table has passed every check."""
     if (texts := text_columns(frame)) and (cases := without_qualtrics_headers(frame)) is not frame:
         frame, texts = cases, text_columns(cases)
     if not frame.attrs.get("delimiter"):
         check_text(frame, texts, names, reading)
     labelled = check_labels(frame, texts, reading)
-    coded = numbers(frame, names, reading)
+    coded = numeric_columns(frame, names, reading)
     values = without_codes(coded, names, reading)
     # A spreadsheet's totals may have been taken with the codes or without them.
     for version in [values] if values is coded else [values, coded]:
@@ -76,19 +79,19 @@ def _cases(frame: pd.DataFrame, names: Sequence[str], reading: Reading) -> tuple
 
 
 def _groups(frame: pd.DataFrame, name: str | None, reading: Reading) -> tuple[tuple[str, ...], np.ndarray | None]:
-    """The groups and each case's position among them. A missing code among numbered groups is no group."""
+    """The groups and each case's position among them. A likely missing code among numbered groups is refused."""
     if name is None:
         return ("",), None
     groups, membership = group_labels(frame, name, reading)
     if not reading.sample_nobs and all(map(is_number, groups)):
-        numbered = np.array([*(float(group.replace(",", ".")) for group in groups), np.nan])
+        numbered = np.array([*map(as_float, groups), np.nan])
         check_codes(frame, numbered[membership, None], [name], reading)
     return groups, membership
 
 
 def _as_frame(data: Any, names: list[str], reading: Reading) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
-        return named(data, reading)
+        return with_column_names(data, reading)
     if isinstance(data, str | os.PathLike):
         return read_table(Path(data), names, reading)
     if not isinstance(data, Mapping):
@@ -97,4 +100,4 @@ def _as_frame(data: Any, names: list[str], reading: Reading) -> pd.DataFrame:
         frame = pd.DataFrame(data)
     except ValueError as error:
         raise InputError(f"The data's columns do not form a table: {error}.") from None
-    return named(frame, reading)
+    return with_column_names(frame, reading)

@@ -12,23 +12,28 @@ from simstudy.errors import InputError
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Moments
 
-MAX_CELLS = 200_000_000
+MAX_VALUES = 200_000_000
 
 
 class Draw(NamedTuple):
-    columns: dict[str, np.ndarray]  # NaN marks a missing cell
+    """One sample: its columns by variable, each of shape (case,), and the cases' groups."""
+
+    columns: dict[str, np.ndarray]  # NaN marks a missing value
     membership: np.ndarray | None = None  # each case's position in `Population.groups`
 
 
 class Truth(NamedTuple):
-    """Keyed by (parameter, group). An absent key or NaN means that no true value is defined."""
+    """True values, raw and standardized, by (parameter, group). An absent key or NaN means that none is defined."""
 
     values: Mapping[tuple[str, str], float]
     standardized: Mapping[tuple[str, str], float]
 
 
 class Population(ABC):
-    """A subclass needs `variables` and `draw`. `registry.register_population` makes its annotations settings."""
+    """The source of a study's samples and true values. A subclass needs `variables` and `draw`.
+
+    `simstudy.register_population` turns the subclass's annotated attributes into settings.
+    """
 
     name: ClassVar[str]
 
@@ -47,7 +52,7 @@ class Population(ABC):
 
     @property
     def incomplete(self) -> frozenset[str]:
-        """The variables that can have missing cells."""
+        """The variables that can have missing values."""
         return frozenset()
 
     @property
@@ -68,19 +73,22 @@ class Population(ABC):
         return math.nan
 
     def content(self) -> dict[str, Any]:
-        """What the population is, as JSON. It seeds the samples, and guards stored results against a change."""
+        """A description of the population as JSON. It seeds the samples, and guards stored results against a change."""
         return {"use": self.name, **(dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {})}
 
 
 def check_sample_size(n: int, population: Population) -> None:
-    if (cells := n * len(population.variables)) > MAX_CELLS:
+    if (size := n * len(population.variables)) > MAX_VALUES:
         raise InputError(
-            f"A sample of {n:,} has {cells:,} cells, and the limit is {MAX_CELLS:,}. Use fewer cases or variables."
+            f"A sample of {n:,} has {size:,} cells, and the limit is {MAX_VALUES:,}. Use fewer cases or variables."
         )
 
 
-def checked(draw: Callable[..., Draw]) -> Callable[..., Draw]:
-    """A plugin's `draw`, held to what its class declares. Models are compiled from the declaration."""
+def with_checks(draw: Callable[..., Draw]) -> Callable[..., Draw]:
+    """A plugin's `draw`, wrapped to refuse a sample that differs from what its class declares.
+
+    Models are compiled from the declaration, before any sample is drawn.
+    """
 
     def checked_draw(self: Population, n: int, rng: np.random.Generator) -> Draw:
         check_sample_size(n, self)

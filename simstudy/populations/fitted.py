@@ -9,7 +9,7 @@ from simstudy.sem.syntax.statements import Entry
 
 
 def population_block(sample: Sample, theta: np.ndarray) -> dict[str, Any]:
-    """The estimates as syntax with values. What the model takes as given comes from the sample."""
+    """A `population` block whose syntax holds the estimates θ. The moments of fixed predictors are the sample's."""
     model = sample.model
     by_group = model.linear_values(theta)[: len(model.rows)].reshape(len(model.groups), -1)
     values = {row.entry: column for row, column in zip(model.rows, by_group.T, strict=False)}

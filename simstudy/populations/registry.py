@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from simstudy.errors import InputError, suggest
-from simstudy.populations.contract import Population, checked
+from simstudy.populations.contract import Population, with_checks
 from simstudy.populations.distortions.likert import Likert
 from simstudy.populations.distortions.missingness import Missing
 from simstudy.populations.families.base import Family
@@ -41,7 +41,7 @@ def register_population[P: Population](name: str) -> Callable[[type[P]], type[P]
         if not issubclass(cls, Population) or cls.__abstractmethods__:
             raise InputError(f"The population '{name}' must subclass simstudy.Population, with variables and draw.")
         cls.name = name
-        cls.draw = checked(cls.draw)  # type: ignore[method-assign]
+        cls.draw = with_checks(cls.draw)  # type: ignore[method-assign]
         _PLUGINS[name] = decorated = schema(cls)
         return decorated
 
@@ -81,7 +81,10 @@ def build_population(config: Mapping[str, Any], where: str = "population") -> Po
 
 
 def _with_defaults(name: str, given: dict[str, Any]) -> dict[str, Any]:
-    """A default gives way to what replaces it: residual variances to `standardized`, and `waves` to `times`."""
+    """A family's settings, with the defaults of those that are not given.
+
+    A default gives way to the setting that replaces it: variances to `standardized`, and `waves` to `times`.
+    """
     defaults = dict(family_defaults(name))
     if given.get("standardized") is True:
         defaults |= {key: None for key in defaults if key.endswith("_variance")}
@@ -91,6 +94,6 @@ def _with_defaults(name: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_blocks(settings: dict[str, Any], where: str) -> dict[str, Any]:
-    """Build the nested blocks first, so that a message can name a key inside them."""
+    """The settings with `likert` and `missing` built first, so that an error can name a key inside them."""
     blocks = {key: cls for key, cls in (("likert", Likert), ("missing", Missing)) if settings.get(key) is not None}
     return settings | {key: build(cls, settings[key], f"{where}.{key}".lstrip(".")) for key, cls in blocks.items()}

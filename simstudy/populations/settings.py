@@ -25,7 +25,7 @@ class Settings:
     rmsea_seed: Natural = 0
 
     def group_names(self, implied: int = 1) -> tuple[str, ...]:
-        """`implied` is the number of groups that the model's c(...) suggest."""
+        """The groups' names, or ("",) for one group. `implied` is the number that the model's c(...) suggest."""
         stated = self.groups or len(self.group_shares or ()) or implied
         count = stated if isinstance(stated, int) else len(stated)
         check_group_count(count)

@@ -25,7 +25,10 @@ from simstudy.sem.syntax.statements import parse
 
 
 class StructuralPopulation(Population):
-    """A sample is drawn as normal, then bent or cut into categories, and then loses cells."""
+    """A population with one RAM structure for each group.
+
+    A sample is drawn as normal, then made non-normal or cut into categories, and then some values are made missing.
+    """
 
     def __init__(
         self, values: Sequence[Values], latent: Sequence[str], settings: Settings, analysis: Mapping[str, Any]
@@ -47,7 +50,7 @@ class StructuralPopulation(Population):
         self.missing = None
         if (missing := settings.missing) and missing.rate:
             self._positions([*missing.variables, *filter(None, [missing.cause])], "missing")
-            self.missing = missing.settled(outcomes, predictors)
+            self.missing = missing.with_defaults(outcomes, predictors)
         self.shapes = np.column_stack([self._by_variable("skewness"), self._by_variable("kurtosis")])
         if self.scoring and self.shapes.any():
             raise InputError("Likert items are cut from normal data. Skew them by their thresholds, not by skewness.")
@@ -116,7 +119,7 @@ class StructuralPopulation(Population):
 
     @cached_property
     def moments(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each group's means and covariances of the data, before any cell is lost."""
+        """Each group's means (p,) and covariances (p, p) of the data, before any value is made missing."""
         pairs = list(zip(self.means, self.covariances, strict=True))
         return [self.scoring.moments(*pair) for pair in pairs] if self.scoring else pairs
 
@@ -136,6 +139,7 @@ class StructuralPopulation(Population):
         return float(shares @ values)
 
     def _is_pooled(self, model: Model) -> bool:
+        """Whether the model treats this population's several groups as one."""
         if model.groups not in (self.groups, ("",)):
             raise InputError(f"The analysis has the groups {listing(model.groups)}, which the population lacks.")
         return model.groups != self.groups
@@ -156,7 +160,7 @@ class StructuralPopulation(Population):
         return np.array([setting.get(name, 0.0) for name in self.variables])
 
     def _freed(self) -> dict[Any, bool]:
-        """What a family's analysis model frees or fixes, so that an RMSEA refers to that model."""
+        """Whether a family's analysis model frees each parameter it names, so that an RMSEA refers to that model."""
         terms = parse(self.analysis["model"]).terms if self.analysis else ()
         return {term.entry: "value" not in term.modifiers for term in terms}
 
@@ -177,12 +181,16 @@ class StructuralPopulation(Population):
 
 
 def _discrepancy(mean: np.ndarray, covariance: np.ndarray, slopes: np.ndarray, fitted: np.ndarray) -> float:
-    """log|Σ| + tr(Σ⁻¹W) − log|Cov(y | x)| − p, where W = E (y − Πx)(y − Πx)ᵀ and the moments are of [x, y]."""
+    """F_ML = log|Σ| + tr(Σ⁻¹W) − log|Cov(y | x)| − p, where W = E (y − Πx)(y − Πx)ᵀ.
+
+    `mean` and `covariance` are the population's, of [x, y] with k predictors x. `fitted` is Σ, of shape (p, p).
+    `slopes` is Π, of shape (p, k), or (p, 1 + k) with the intercepts first.
+    """
     p = len(fitted)
     k = len(mean) - p
     constant = slopes.shape[1] - k
     weights = np.hstack([-slopes[:, constant:], np.eye(p)])
-    gap = weights @ mean - slopes[:, 0] if constant else np.zeros(p)
-    spread = weights @ covariance @ weights.T + np.outer(gap, gap)
+    mean_residual = weights @ mean - slopes[:, 0] if constant else np.zeros(p)
+    spread = weights @ covariance @ weights.T + np.outer(mean_residual, mean_residual)
     ratio = np.diag(np.linalg.cholesky(fitted)) / np.diag(np.linalg.cholesky(covariance))[k:]
     return 2 * np.log(ratio).sum() + np.trace(np.linalg.solve(fitted, spread)) - p

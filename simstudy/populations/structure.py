@@ -19,10 +19,12 @@ class Structure:
 
     @cached_property
     def effects(self) -> np.ndarray:
+        """(I − A)⁻¹, the total effects of the residuals on the variables. Shape (variable, variable)."""
         return np.linalg.inv(np.eye(len(self.names)) - self.paths)
 
     @cached_property
     def covariance(self) -> np.ndarray:
+        """(I − A)⁻¹ S (I − A)⁻ᵀ, the covariances of the observed variables and the factors."""
         return self.effects @ self.residuals @ self.effects.T
 
     @cached_property
@@ -35,7 +37,7 @@ class Structure:
 
     @property
     def exogenous(self) -> np.ndarray:
-        """The variables that explain others, and that nothing explains."""
+        """A mask of the variables that explain others, and that nothing explains."""
         return np.logical_and(self.stated.any(axis=0), ~self.stated.any(axis=1))
 
     @property
@@ -50,7 +52,7 @@ class Structure:
         return dataclasses.replace(self, paths=paths, residuals=residuals, intercepts=intercepts)
 
     def content(self) -> dict[str, Any]:
-        """The values that are not zero, whatever order or spelling they were written in."""
+        """The values that are not zero, by parameter name, whatever order or spelling they were written in."""
         matrices = {"~": self.paths, "~~": np.triu(self.residuals)}
         found = {
             f"{self.names[row]}{op}{self.names[column]}": rounded(matrix[row, column], 10)
@@ -61,12 +63,12 @@ class Structure:
 
 
 def rounded(value: float, digits: int) -> float:
-    """To significant digits, which removes the traces of rounding error."""
+    """The value to `digits` significant digits, which removes the traces of rounding error."""
     return float(f"{value:.{digits}g}") + 0.0
 
 
 def mixture(means: Sequence[Any], covariances: Sequence[Any], shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and covariance of groups that are thrown together."""
+    """The mean μ = Σ w_g μ_g and covariance Σ w_g (Σ_g + (μ_g − μ)(μ_g − μ)ᵀ) of groups pooled in the shares w."""
     mean = shares @ np.array(means)
     spread = [within + np.outer(own - mean, own - mean) for own, within in zip(means, covariances, strict=True)]
     return mean, np.average(spread, axis=0, weights=shares)

@@ -18,7 +18,7 @@ Values = Mapping[Entry, float]  # NaN for a value that is asked for and not give
 
 
 def count_groups(text: str) -> int:
-    """The length of the longest c(...)."""
+    """The number of groups that the syntax implies: the length of its longest c(...)."""
     return max((len(values) for term in parse(text).terms for values in term.modifiers.values()), default=1)
 
 
@@ -49,7 +49,10 @@ def _own_value(term: Term, group: int, groups: int) -> float:
 
 
 def assemble(values: Values, latent: Sequence[str], standardized: bool, where: str = "") -> Structure:
-    """Covariances and intercepts that are not mentioned are 0. `where` names the group in messages."""
+    """One group's Structure from its values. Covariances and intercepts that are not mentioned are 0.
+
+    `where` names the group in messages.
+    """
     mentioned = {name for entry in values for name in entry.ends if name}
     observed = sorted(mentioned - set(latent), key=natural_order)
     names = (*observed, *sorted(latent, key=natural_order))
@@ -72,7 +75,7 @@ def assemble(values: Values, latent: Sequence[str], standardized: bool, where: s
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """Sorts y2 before y10."""
+    """A sort key that puts y2 before y10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))], name
 
 
@@ -90,7 +93,10 @@ def _fill(values: Values, names: tuple[str, ...], observed: int) -> Structure:
 
 
 def _solve_variances(structure: Structure, where: str) -> Structure:
-    """Set each unknown residual variance so that its variable has variance 1. Variances are linear in them."""
+    """The structure with each unknown residual variance set so that its variable has variance 1.
+
+    The variances diag((I − A)⁻¹ S (I − A)⁻ᵀ) are linear in the unknown entries of S.
+    """
     unknown = np.flatnonzero(np.isnan(np.diag(structure.residuals)))
     residuals, effects = np.nan_to_num(structure.residuals), structure.effects[unknown]
     explained = ((effects @ residuals) * effects).sum(axis=1)

@@ -9,7 +9,9 @@ from scipy import special
 from simstudy.analysis.results import Results
 
 
-def cell(method, truth, estimate, condition=None, *, penalized=True, names=None, label="", group="", fits=None, **more):
+def replications_of(
+    method, truth, estimate, condition=None, *, penalized=True, names=None, label="", group="", fits=None, **more
+):
     """One method's fits in one condition. `estimate` and the columns in `more` are replications by parameters."""
     estimate = np.asarray(estimate, dtype=float)
     count, size = estimate.shape
@@ -22,11 +24,11 @@ def cell(method, truth, estimate, condition=None, *, penalized=True, names=None,
     return table, pd.DataFrame({name: np.broadcast_to(v, estimate.shape).ravel() for name, v in columns.items()})
 
 
-def study(*cells, rules=None, **extra):
-    fits = pd.concat([table for table, _ in cells], ignore_index=True)
-    starts = np.cumsum([0, *(len(table) for table, _ in cells)])
+def study(*parts, rules=None, **extra):
+    fits = pd.concat([table for table, _ in parts], ignore_index=True)
+    starts = np.cumsum([0, *(len(table) for table, _ in parts)])
     estimates = pd.concat(
-        [rows.assign(fit=rows["fit"] + start) for (_, rows), start in zip(cells, starts, strict=False)]
+        [rows.assign(fit=rows["fit"] + start) for (_, rows), start in zip(parts, starts, strict=False)]
     )
     estimates = estimates[fits["status"].to_numpy()[estimates["fit"]] != "error"].reset_index(drop=True)
     methods = list(fits["method"].unique())
@@ -40,7 +42,7 @@ def study(*cells, rules=None, **extra):
 def shrinkage_study(methods=("ml", "lasso"), factors=None, replications=30, truth=(0.5, -0.2, 0, 0, 0, 1), seed=0):
     """Noisy estimates with correlated errors. Every method but the first shrinks them, and the second has no SE."""
     rng, truth, factors = np.random.default_rng(seed), np.array(truth, dtype=float), factors or {"n": [100, 400]}
-    penalized, cells = np.arange(len(truth)) < len(truth) - 1, []
+    penalized, parts = np.arange(len(truth)) < len(truth) - 1, []
     for levels in product(*factors.values()):
         condition = dict(zip(factors, levels, strict=True))
         se = 1 / np.sqrt(condition["n"])
@@ -58,8 +60,8 @@ def shrinkage_study(methods=("ml", "lasso"), factors=None, replications=30, trut
                 "seconds": rng.exponential(1 + rank, replications),
                 "discrepancy": ((estimate - truth) ** 2).sum(axis=1),
             }
-            cells.append(cell(method, truth, estimate, condition, penalized=penalized, fits=fits, **more))
-    return study(*cells, rules={methods[0]: "wald"})
+            parts.append(replications_of(method, truth, estimate, condition, penalized=penalized, fits=fits, **more))
+    return study(*parts, rules={methods[0]: "wald"})
 
 
 def one(table, **keys):

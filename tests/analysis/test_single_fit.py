@@ -45,8 +45,8 @@ def data(n=30):
 
 
 def by_hand(columns, groups=("",), values=VALUES, **options):
-    gaps = frozenset(name for name in columns if np.isnan(columns[name]).any())
-    model = compile_model(Analysis(model=MIMIC, std_lv=True, **options), groups, gaps)
+    incomplete = frozenset(name for name in columns if np.isnan(columns[name]).any())
+    model = compile_model(Analysis(model=MIMIC, std_lv=True, **options), groups, incomplete)
     sample = Sample.from_columns(model, columns, np.arange(len(columns["x"])) % len(groups))
     theta = np.array([values.get(p.key, values[p.name]) for p in model.coordinates])
     found = {"estimate": model.values(theta), "standardized": standardize(sample, theta)}
@@ -70,7 +70,7 @@ def test_scores_and_predictions_without_a_mean_structure():
     assert b["sd_new"].to_numpy() == pytest.approx(np.sqrt(0.36 * sd**2 + 0.5))
 
 
-def test_scores_with_groups_and_missing_cells():
+def test_scores_with_groups_and_missing_values():
     columns = data()
     columns["a"][[1, 4, 7]] = columns["c"][[7, 9]] = np.nan
     fit = by_hand(columns, ("g", "h"), VALUES | {"f=~b@h": -0.3}, group="group")

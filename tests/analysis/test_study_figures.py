@@ -8,7 +8,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import pytest
-from made_up import cell, shrinkage_study, study
+from made_up import replications_of, shrinkage_study, study
 
 from simstudy import InputError
 from simstudy.analysis.parameter_plots import plot_selection, plot_zip
@@ -37,7 +37,7 @@ def test_heat_map_shows_each_selection_rate(results):
 
 def test_zip_plot_puts_the_misses_on_top():
     lower, upper = np.array([[0.2], [-1], [-0.1], [-3]]), np.array([[0.3], [1], [5], [-2]])
-    axes = plot_zip(study(cell("m", [0], lower, lower=lower, upper=upper)), "y~x1").axes[0]
+    axes = plot_zip(study(replications_of("m", [0], lower, lower=lower, upper=upper)), "y~x1").axes[0]
     assert [segment[0, 0] for segment in axes.collections[0].get_segments()][:2] == [-1, -0.1]
     assert "50% of 4 cover" in axes.get_title()
 
@@ -78,7 +78,7 @@ def test_report_is_one_file_in_which_names_stay_text(tmp_path):
 def test_report_of_a_study_in_which_everything_failed_needs_no_jax(tmp_path):
     script = (
         "import sys; from made_up import *; from simstudy.analysis.reports.study_report import write_report;"
-        "failed = cell('m', [1], [[1], [2]], fits={'status': 'error', 'message': 'It broke.'});"
+        "failed = replications_of('m', [1], [[1], [2]], fits={'status': 'error', 'message': 'It broke.'});"
         "write_report(study(failed), sys.argv[1]); assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(__file__).parent, check=True)

@@ -1,4 +1,4 @@
-"""Seeded columns as users have them, and the error rates of the checks on them: `python tests/data/columns.py`."""
+"""Seeded columns as users have them, and the error rates of the checks on them: `python tests/io/columns.py`."""
 
 import numpy as np
 
@@ -57,9 +57,9 @@ STATISTICS = {
 }
 
 
-def detected(cells):
-    cells = np.asarray(cells, dtype=float)
-    return likely_codes(cells) if may_hold_codes(cells[:, None])[0] else []
+def detected(column):
+    column = np.asarray(column, dtype=float)
+    return likely_codes(column) if may_hold_codes(column[:, None])[0] else []
 
 
 def false_alarms(kind, repeats, sizes=SIZES):
@@ -68,14 +68,14 @@ def false_alarms(kind, repeats, sizes=SIZES):
 
 
 def missed_codes(kind, repeats, sizes=SIZES):
-    """For each set of codes, the share of columns in which one is not named. They fill 1 cell, 3 cells or 40%."""
+    """For each set of codes, the share of columns in which one is not named. They replace 1 value, 3 or 40%."""
     rng = np.random.default_rng(2)
     draw, sets = CODED[kind]
 
     def misses(codes, n, count):
-        cells = np.asarray(draw(rng, n), dtype=float)
-        cells[:count] = np.resize(codes, count)
-        return not set(cells[:count]) <= set(detected(cells))
+        column = np.asarray(draw(rng, n), dtype=float)
+        column[:count] = np.resize(codes, count)
+        return not set(column[:count]) <= set(detected(column))
 
     return {
         codes: np.mean([misses(codes, n, k) for n in sizes for k in (1, 3, 2 * n // 5) for _ in range(repeats)])

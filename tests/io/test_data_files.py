@@ -219,9 +219,9 @@ def test_a_factor_hides_the_column_of_its_name(read, hs):
 
 def with_notes(hs, notes, position, delimiter=","):
     rows = [[*map(str, row)] for row in [("id", "x1", "x4"), *hs[["id", "x1", "x4"]].itertuples(index=False)]]
-    for line, cells in enumerate(rows, start=1):
-        cells.insert(position, notes.get(line, "note" if line == 1 else "none"))
-    return "".join(delimiter.join(cells) + "\n" for cells in rows)
+    for line, fields in enumerate(rows, start=1):
+        fields.insert(position, notes.get(line, "note" if line == 1 else "none"))
+    return "".join(delimiter.join(fields) + "\n" for fields in rows)
 
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t", " "])
@@ -250,8 +250,8 @@ def workbook(path, frame, stored=None):
     if stored:
         with zipfile.ZipFile(path) as archive:
             parts = {name: archive.read(name) for name in archive.namelist()}
-        sheet, cell = "xl/worksheets/sheet1.xml", f'<c r="B5" t="{stored[0]}"><f>3+4</f><v>{stored[1]}</v></c>'
-        parts[sheet] = re.sub('<c r="B5".*?</c>', cell, parts[sheet].decode()).encode()
+        sheet, element = "xl/worksheets/sheet1.xml", f'<c r="B5" t="{stored[0]}"><f>3+4</f><v>{stored[1]}</v></c>'
+        parts[sheet] = re.sub('<c r="B5".*?</c>', element, parts[sheet].decode()).encode()
         with zipfile.ZipFile(path, "w") as archive:
             for name, content in parts.items():
                 archive.writestr(name, content)

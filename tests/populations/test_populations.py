@@ -175,15 +175,15 @@ def test_a_plugin_needs_only_variables_and_draw(monkeypatch):
         simstudy.register_population("cfa")(Walk)
 
 
-def test_a_plugin_must_declare_its_missing_cells(monkeypatch):
+def test_a_plugin_must_declare_its_missing_values(monkeypatch):
     monkeypatch.setattr(registry, "_PLUGINS", {})
 
-    @simstudy.register_population("gaps")
-    class Gaps(simstudy.Population):
+    @simstudy.register_population("incomplete")
+    class Incomplete(simstudy.Population):
         variables = ("y",)
 
         def draw(self, n, rng):
             return Draw({"y": np.full(n, np.nan)})
 
     with pytest.raises(InputError, match="missing cells of 'y'"):
-        simstudy.simulate("gaps", 5)
+        simstudy.simulate("incomplete", 5)

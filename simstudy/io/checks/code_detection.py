@@ -1,4 +1,4 @@
-"""Which values of a column are likely to be codes for a missing cell.
+"""Which values of a column are likely to be codes for a missing value.
 
 A code is a conventional number, such as -999 or 88, that the column's other values do not lead up to. Each test asks
 how likely an honest column is to look like this one. The limits on those chances trade false alarms against missed
@@ -28,21 +28,21 @@ _FAR = 1.5  # times as far from the median as any other value
 _REMOTE = 10  # times the range of the other values
 
 
-class _Tally(NamedTuple):
-    """Distinct values in rising order, and the number of cells that hold each."""
+class _Frequencies(NamedTuple):
+    """A column's distinct values in rising order, and how often each occurs."""
 
     values: np.ndarray
     counts: np.ndarray
 
-    def part(self, keep: slice | np.ndarray) -> _Tally:
-        return _Tally(self.values[keep], self.counts[keep])
+    def part(self, keep: slice | np.ndarray) -> _Frequencies:
+        return _Frequencies(self.values[keep], self.counts[keep])
 
-    def mirrored(self) -> _Tally:
-        return _Tally(-self.values[::-1], self.counts[::-1])
+    def mirrored(self) -> _Frequencies:
+        return _Frequencies(-self.values[::-1], self.counts[::-1])
 
     @property
     def step(self) -> float:
-        """The resolution of the values."""
+        """The resolution of the values: the smallest distance between two, and at most 1."""
         return float(np.diff(self.values).min(initial=1))
 
     @property
@@ -62,41 +62,46 @@ def may_hold_codes(data: np.ndarray) -> np.ndarray:
     return remote | at_an_end | (low < -77) | (high > 77)
 
 
-def likely_codes(cells: np.ndarray) -> list[float]:
-    """The likely codes in a column, in rising order. They are peeled from both ends, as one may hide another."""
-    tally, found = _Tally(*np.unique(cells[np.isfinite(cells)], return_counts=True)), []
-    while codes := _at_top(tally.mirrored(), -1) or _at_top(tally, 1) or _behind_outliers(tally) or _spikes(tally):
+def likely_codes(column: np.ndarray) -> list[float]:
+    """The likely codes in a column, in rising order. They are removed one end at a time, as one may hide another."""
+    frequencies, found = _Frequencies(*np.unique(column[np.isfinite(column)], return_counts=True)), []
+    while (
+        codes := _at_top(frequencies.mirrored(), -1)
+        or _at_top(frequencies, 1)
+        or _behind_outliers(frequencies)
+        or _spikes(frequencies)
+    ):
         found += codes
-        tally = tally.part(~np.isin(tally.values, codes))
+        frequencies = frequencies.part(~np.isin(frequencies.values, codes))
     return sorted(found)
 
 
 def blends_in(value: float, others: np.ndarray) -> bool:
     """Whether a value lies among a column's other values, or where their tail could well reach."""
-    tally = _Tally(*np.unique(others[np.isfinite(others)], return_counts=True))
-    if len(tally.values) < 2 or value < 0 <= tally.values[0]:
+    frequencies = _Frequencies(*np.unique(others[np.isfinite(others)], return_counts=True))
+    if len(frequencies.values) < 2 or value < 0 <= frequencies.values[0]:
         return False
-    if value < tally.values[0]:
-        value, tally = -value, tally.mirrored()
+    if value < frequencies.values[0]:
+        value, frequencies = -value, frequencies.mirrored()
     if abs(value) < 10:
-        return bool(value <= tally.values[-1] + 1)
-    return not _is_far(value, tally)
+        return bool(value <= frequencies.values[-1] + 1)
+    return not _is_far(value, frequencies)
 
 
-def _at_top(tally: _Tally, sign: int) -> list[float]:
-    """The codes above all other values. With a `sign` of -1 the tally is mirrored, so they are below."""
-    values = tally.values
+def _at_top(frequencies: _Frequencies, sign: int) -> list[float]:
+    """The codes above all other values. With a `sign` of -1 the values are mirrored, so the codes are below."""
+    values = frequencies.values
     for cut in range(len(values) - 1, 0, -1):
         if sign * values[cut] not in _CODES:
             break
-        if _stands_apart(tally.part(slice(cut, None)), tally.part(slice(cut)), sign):
+        if _stands_apart(frequencies.part(slice(cut, None)), frequencies.part(slice(cut)), sign):
             return (sign * values[cut:]).tolist()
-    return [sign * float(values[-1])] if _is_remote(tally) else []
+    return [sign * float(values[-1])] if _is_remote(frequencies) else []
 
 
-def _behind_outliers(tally: _Tally) -> list[float]:
+def _behind_outliers(frequencies: _Frequencies) -> list[float]:
     """Codes that lie far out, though one or two other values lie further still."""
-    for sign, side in ((1, tally), (-1, tally.mirrored())):
+    for sign, side in ((1, frequencies), (-1, frequencies.mirrored())):
         for outliers in (1, 2):
             inner = side.part(slice(-outliers))
             if len(inner.values) > 5 and inner.values[-1] >= 77 and (codes := _at_top(inner, sign)):
@@ -106,7 +111,7 @@ def _behind_outliers(tally: _Tally) -> list[float]:
     return []
 
 
-def _stands_apart(codes: _Tally, rest: _Tally, sign: int) -> bool:
+def _stands_apart(codes: _Frequencies, rest: _Frequencies, sign: int) -> bool:
     """Whether conventional codes lie too far above the rest of the column to be values like them."""
     nearest, count, top = float(codes.values[0]), int(codes.counts.sum()), float(rest.values[-1])
     code = sign * nearest
@@ -135,10 +140,10 @@ def _stands_apart(codes: _Tally, rest: _Tally, sign: int) -> bool:
     return _chance_of_gap(nearest, count, rest) < limit
 
 
-def _only_negatives_are_codes(codes: _Tally, rest: _Tally) -> bool:
+def _only_negatives_are_codes(codes: _Frequencies, rest: _Frequencies) -> bool:
     """Whether the only negative values of a column are codes, and not half of a bipolar scale or of a contrast.
 
-    Both tallies are mirrored.
+    Both arguments are mirrored.
     """
     is_centred = abs(codes.values @ codes.counts + rest.values @ rest.counts) < 1e-9
     if is_centred or np.array_equal(codes.values, -rest.values[rest.values < 0][::-1]):
@@ -156,7 +161,7 @@ def _only_negatives_are_codes(codes: _Tally, rest: _Tally) -> bool:
     return _chance_of_landing(nearest, int(codes.counts[0]), rest) < limit
 
 
-def _chance_of_landing(value: float, count: int, rest: _Tally) -> float:
+def _chance_of_landing(value: float, count: int, rest: _Frequencies) -> float:
     """The chance that a geometric tail skips every step up to a value, and then puts `count` cases on it.
 
     With d cases a step at the top of the rest, g steps to the value and a decay of r a step, it is
@@ -177,7 +182,7 @@ def _chance_of_landing(value: float, count: int, rest: _Tally) -> float:
     return float((np.exp(-skipped) * gammainc(count, density * decay**steps)).max())
 
 
-def _chance_of_gap(value: float, count: int, rest: _Tally) -> float:
+def _chance_of_gap(value: float, count: int, rest: _Frequencies) -> float:
     """The chance that a Pareto tail leaves so wide a gap below its `count` largest cases.
 
     Let y₁ ≥ y₂ ≥ … be the logarithms of the distances from the median. The spacings Eᵢ = i(yᵢ − yᵢ₊₁) are independent
@@ -197,21 +202,22 @@ def _chance_of_gap(value: float, count: int, rest: _Tally) -> float:
     return float((1 + spacings[0] / spacings[1:].sum()) ** -(len(spacings) - 1))
 
 
-def _is_far(value: float, rest: _Tally) -> bool:
+def _is_far(value: float, rest: _Frequencies) -> bool:
+    """Whether a value is over `_FAR` times as far above the median as the top of the rest."""
     return bool(value - rest.median > _FAR * (rest.values[-1] + rest.step - rest.median))
 
 
-def _is_remote(tally: _Tally) -> bool:
+def _is_remote(frequencies: _Frequencies) -> bool:
     """Whether the top value is a code of the user's own, such as 1000 or -32768, by its distance alone."""
-    values, counts = tally
+    values, counts = frequencies
     if len(values) < 6 or values[-1] == 0:
         return False
     return bool(values[-1] - values[-2] > (_REMOTE if counts[-1] > 1 else 1e4) * (values[-2] - values[0]))
 
 
-def _spikes(tally: _Tally) -> list[float]:
-    """Runs of nines among the other values, in far more cells than any of them but zero and the two ends."""
-    inner = tally.part(slice(1, -1))
+def _spikes(frequencies: _Frequencies) -> list[float]:
+    """Runs of nines among the other values that are far more frequent than any of those but zero and the two ends."""
+    inner = frequencies.part(slice(1, -1))
     nines = np.isin(inner.values, _INNER_CODES)
     others = inner.counts[~nines & (inner.values != 0)]
     if len(others) < 10:

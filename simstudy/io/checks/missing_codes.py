@@ -1,4 +1,4 @@
-"""Declared codes become missing cells. A likely code that was not declared stops the fit."""
+"""Turn declared codes into missing values, and stop the fit at a likely code that was not declared."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,8 +7,8 @@ import pandas as pd
 
 from simstudy.errors import InputError, listing
 from simstudy.io.checks.code_detection import blends_in, likely_codes, may_hold_codes
-from simstudy.io.conversion import places
-from simstudy.io.declared import Declared, as_option, declared, holds, spelled
+from simstudy.io.conversion import describe_rows
+from simstudy.io.declared import Declared, as_option, declared, holds, value_text
 from simstudy.io.options import Reading
 
 _COLUMNS_SHOWN = 8
@@ -18,7 +18,7 @@ def without_codes(data: np.ndarray, names: Sequence[str], reading: Reading) -> n
     """The cases × names matrix with NaN for the numbers that were declared missing."""
     if not reading.missing_values:
         return data
-    coded = [holds(cells, declared(reading, name).missing) for name, cells in zip(names, data.T, strict=True)]
+    coded = [holds(column, declared(reading, name).missing) for name, column in zip(names, data.T, strict=True)]
     return np.where(np.transpose(coded), np.nan, data)
 
 
@@ -28,26 +28,32 @@ def check_codes(frame: pd.DataFrame, data: np.ndarray, names: Sequence[str], rea
     declarations = {name: declared(reading, name) for name in names}
     found = {}
     for name, suspect in zip(names, may_hold_codes(without_codes(data, names, reading)), strict=True):
-        if (suspect or declarations[name].real) and (codes := likely_codes(_rest(columns[name], declarations[name]))):
+        if (suspect or declarations[name].real) and (
+            codes := likely_codes(_undeclared_values(columns[name], declarations[name]))
+        ):
             found[name] = codes
     if found:
-        raise InputError(_undeclared(frame, columns, found))
+        raise InputError(_undeclared_message(frame, columns, found))
     for code in sorted({code for own in declarations.values() for code in own.everywhere if isinstance(code, float)}):
         _check_not_real(frame, columns, declarations, code)
 
 
-def _rest(cells: np.ndarray, declaration: Declared) -> np.ndarray:
-    """The cells of which nothing was declared."""
+def _undeclared_values(column: np.ndarray, declaration: Declared) -> np.ndarray:
+    """A column's values that were declared neither missing nor real."""
     values = declaration.missing | declaration.real
-    return cells[~holds(cells, values)] if values else cells
+    return column[~holds(column, values)] if values else column
 
 
-def _undeclared(frame: pd.DataFrame, columns: Mapping[str, np.ndarray], found: Mapping[str, list[float]]) -> str:
+def _undeclared_message(
+    frame: pd.DataFrame, columns: Mapping[str, np.ndarray], found: Mapping[str, list[float]]
+) -> str:
     sentences = []
     for name, codes in list(found.items())[:_COLUMNS_SHOWN]:
-        cells = columns[name]
-        held = " and ".join(f"{spelled(code)} ({places(frame, np.flatnonzero(cells == code), 3)})" for code in codes)
-        sentences.append(f"Column '{name}' holds {held}, {_range(cells[~np.isin(cells, codes)])}.")
+        column = columns[name]
+        held = " and ".join(
+            f"{value_text(code)} ({describe_rows(frame, np.flatnonzero(column == code), 3)})" for code in codes
+        )
+        sentences.append(f"Column '{name}' holds {held}, {_range_text(column[~np.isin(column, codes)])}.")
     if further := list(found)[_COLUMNS_SHOWN:]:
         sentences.append(f"So do {listing(further)}.")
     option = as_option(sorted({code for codes in found.values() for code in codes}))
@@ -55,16 +61,16 @@ def _undeclared(frame: pd.DataFrame, columns: Mapping[str, np.ndarray], found: M
     return (
         f"{' '.join(sentences)} That looks like a code for missing cells. If it is, set missing_values={option}. "
         f"If it is a real value, set real_values={option}. "
-        f"Both also take columns, as in {_for_one('missing', name, codes)}."
+        f"Both also take columns, as in {_option_for_column('missing', name, codes)}."
     )
 
 
 def _check_not_real(
     frame: pd.DataFrame, columns: Mapping[str, np.ndarray], declarations: Mapping[str, Declared], code: float
 ) -> None:
-    """Refuse to blank a code of every column in one where it may be real, as 99 may be among ages."""
-    coded = {name: holds(cells, [code]) for name, cells in columns.items() if code in declarations[name].everywhere}
-    rests = {name: _rest(columns[name], declarations[name]) for name in coded if coded[name].any()}
+    """Refuse a code that was declared missing for every column if it may be real in one, as 99 may be among ages."""
+    coded = {name: holds(column, [code]) for name, column in columns.items() if code in declarations[name].everywhere}
+    rests = {name: _undeclared_values(columns[name], declarations[name]) for name in coded if coded[name].any()}
     doubtful = [
         name
         for name, rest in rests.items()
@@ -75,17 +81,18 @@ def _check_not_real(
         # A code that follows on every column's scale, such as 6 for "don't know" after 1 to 5, is meant as it is.
         follows_scale = abs(code) < 12 and not np.nanmin(rests[name]) < code < np.nanmax(rests[name])
         if not follows_scale or len(doubtful) < len(rests):
+            rows = describe_rows(frame, np.flatnonzero(coded[name]), 3)
             raise InputError(
-                f"missing_values makes {spelled(code)} missing in every column, but it may be a real value in "
-                f"{listing(doubtful)}. Column '{name}' holds it in {places(frame, np.flatnonzero(coded[name]), 3)}, "
-                f"{_range(rests[name])}. If it is real there, add {_for_one('real', name, [code])}. "
-                f"If it is missing there too, name the columns, as in {_for_one('missing', name, [code])}."
+                f"missing_values makes {value_text(code)} missing in every column, but it may be a real value in "
+                f"{listing(doubtful)}. Column '{name}' holds it in {rows}, "
+                f"{_range_text(rests[name])}. If it is real there, add {_option_for_column('real', name, [code])}. "
+                f"If it is missing there too, name the columns, as in {_option_for_column('missing', name, [code])}."
             )
 
 
-def _range(cells: np.ndarray) -> str:
-    return f"and its other values run from {np.nanmin(cells):g} to {np.nanmax(cells):g}"
+def _range_text(column: np.ndarray) -> str:
+    return f"and its other values run from {np.nanmin(column):g} to {np.nanmax(column):g}"
 
 
-def _for_one(kind: str, name: str, codes: Sequence[float]) -> str:
+def _option_for_column(kind: str, name: str, codes: Sequence[float]) -> str:
     return f"{kind}_values={{{name}:{as_option(codes)}}}"

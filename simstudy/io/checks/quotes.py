@@ -1,4 +1,4 @@
-"""Rows that were swallowed by the text between two stray quotes."""
+"""Detect rows that were read as one field's text, because they lie between two stray quotes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.errors import InputError
-from simstudy.io.conversion import is_number, places, positions
+from simstudy.io.conversion import column_positions, describe_rows, is_number
 from simstudy.io.declared import declared
 from simstudy.io.options import Reading
 
@@ -15,27 +15,27 @@ DELIMITERS = (",", ";", "\t", "|", " ")
 
 
 def swallows_rows(
-    cells: Sequence[Any], header: Sequence[Any], names: Sequence[str], reading: Reading, delimiter: str
+    fields: Sequence[Any], header: Sequence[Any], names: Sequence[str], reading: Reading, delimiter: str
 ) -> bool:
     """Whether a row whose text runs over several lines gives two or more cases when its quotes are ignored.
 
-    Honest text leaves at most one line with a cell for every column and numbers under the model's variables.
+    Real text leaves at most one line with a field for every column and numbers under the model's variables.
     """
     lines: list[list[Any]] = [[]]
-    for cell in cells:
-        if isinstance(cell, str) and "\n" in cell:
-            first, *others = (line.split() if delimiter == " " else line.split(delimiter) for line in cell.split("\n"))
+    for field in fields:
+        if isinstance(field, str) and "\n" in field:
+            first, *others = (line.split() if delimiter == " " else line.split(delimiter) for line in field.split("\n"))
             lines[-1] += first or [""]
             lines += others
         else:
-            lines[-1].append(cell)
+            lines[-1].append(field)
     variables = [name for name in names if name in header]
-    used = {j: declared(reading, header[j]).missing_words for j in positions(header, variables)}
+    used = {j: declared(reading, header[j]).missing_words for j in column_positions(header, variables)}
 
     def is_case(line: list[Any]) -> bool:
         if len(line) < len(header):
             return False
-        filled = [cell for j in used if (cell := str(line[j]).strip(' "\r')).lower() not in used[j]]
+        filled = [field for j in used if (field := str(line[j]).strip(' "\r')).lower() not in used[j]]
         # One of the named columns may hold the groups.
         return sum(map(is_number, filled)) >= max(1, len(filled) - (len(used) > 2))
 
@@ -43,14 +43,14 @@ def swallows_rows(
 
 
 def check_text(frame: pd.DataFrame, texts: Mapping[int, np.ndarray], names: Sequence[str], reading: Reading) -> None:
-    """Refuse a table in which another program has already read rows as one cell's text."""
+    """Refuse a table in which another program has already read several rows as one field's text."""
     header = frame.columns.tolist()
-    for j, cells in texts.items():
-        for i in [i for i, cell in enumerate(cells) if isinstance(cell, str) and "\n" in cell]:
+    for j, fields in texts.items():
+        for i in [i for i, field in enumerate(fields) if isinstance(field, str) and "\n" in field]:
             row = frame.iloc[i].tolist()
             if any(swallows_rows(row, header, names, reading, delimiter) for delimiter in DELIMITERS[:-1]):
                 raise InputError(
-                    f"Column '{header[j]}', {places(frame, [i])} holds {cells[i].count('\n') + 1} lines that look like "
-                    "cases. Most likely a stray quote swallowed them when the data were first read. Remove the quote "
-                    "from that file or, if this is one text, remove its line breaks."
+                    f"Column '{header[j]}', {describe_rows(frame, [i])} holds {fields[i].count('\n') + 1} lines that "
+                    "look like cases. Most likely a stray quote swallowed them when the data were first read. "
+                    "Remove the quote from that file or, if this is one text, remove its line breaks."
                 )

@@ -1,7 +1,7 @@
 """Rows that hold the sums, means or other statistics of other rows, told by their arithmetic.
 
-A row is a summary when its cells equal a statistic to as many decimals as they show, and a case would hardly do so
-by chance. All matrices are rows × variables, with NaN for missing cells.
+A row is a summary when its values equal a statistic to as many decimals as they show, and a case would hardly do so
+by chance. All matrices are rows × variables, with NaN for missing values.
 """
 
 from collections.abc import Collection
@@ -17,7 +17,7 @@ _MOST_FOUND = 50
 
 
 def summaries(data: np.ndarray, labelled: Collection[int]) -> dict[int, str]:
-    """The position of each summary row, and what it holds. `labelled` rows say that they are summaries."""
+    """The statistic that each summary row holds, by position. `labelled` rows have a label such as "Total"."""
     filled = np.flatnonzero(np.isfinite(data).any(axis=1))
     rows = data if len(filled) == len(data) else data[filled]
     if len(rows) < 4:
@@ -32,7 +32,7 @@ def summaries(data: np.ndarray, labelled: Collection[int]) -> dict[int, str]:
 
 
 def _below_their_cases(rows: np.ndarray) -> dict[int, str]:
-    """Each run of summaries that follows a block of cases, and then the summaries of all the blocks."""
+    """The summary rows that follow a block of cases, and those that then summarize all the blocks, by position."""
     found: dict[int, str] = {}
     start = 0
     while len(found) < _MOST_FOUND and (first := _first_summary(rows[start:], bool(found))):
@@ -49,7 +49,7 @@ def _below_their_cases(rows: np.ndarray) -> dict[int, str]:
 
 
 def _first_summary(rows: np.ndarray, expected: bool) -> int | None:
-    """The first row that summarizes all the rows above it. It is `expected` if an earlier block had one."""
+    """The position of the first row that summarizes all above it. It is `expected` if an earlier block had one."""
     candidates = _candidates(rows)
     last = [i for i in candidates if i >= len(rows) - _EDGE]
     for i in candidates[: len(candidates) - len(last)]:
@@ -81,16 +81,16 @@ def _candidates(rows: np.ndarray) -> list[int]:
 
 
 def _near_running_statistics(rows: np.ndarray, start: int) -> list[int]:
-    """The rows from `start` on whose first cells are near a statistic of the rows above them."""
-    cells = np.ascontiguousarray(rows[:, :_SCREENED].T)
-    seen = np.isfinite(cells)
-    known = np.where(seen, cells, 0)
+    """The positions, from `start` on, of rows whose first values are near a statistic of the rows above them."""
+    screened = np.ascontiguousarray(rows[:, :_SCREENED].T)
+    seen = np.isfinite(screened)
+    known = np.where(seen, screened, 0)
     count, total, squares = (part.cumsum(axis=1)[:, start - 1 : -1] for part in (seen, known, known**2))
     mean = total / count
     variance = np.maximum(squares - total * mean, 0) / (count - 1)
     deviation = np.sqrt(variance)
-    own, blank = cells[:, start:], ~seen[:, start:]
-    # Rounding moves a cell by less than this. On a short scale of whole numbers, being near the mean is no evidence.
+    own, blank = screened[:, start:], ~seen[:, start:]
+    # Rounding moves a value by less than this. On a short scale of whole numbers, being near the mean is no evidence.
     whole = own == np.rint(own)
     is_short = (deviation < 4) & ((whole | blank).sum(axis=1, keepdims=True) > 0.8 * own.shape[1])
     rounding = np.where(whole & ~is_short, 0.55, np.where(~whole & _decimals_at_most(own, 1), 0.055, 0.0055))
@@ -108,7 +108,7 @@ def _near_running_statistics(rows: np.ndarray, start: int) -> list[int]:
     tolerance = slack[:, None, edge] + np.zeros_like(statistics)
     tolerance[:2] += statistics[:2] / count[:, edge, None]  # for dividing by n
     is_near = (np.abs(own[:, None, edge] - statistics) <= tolerance) | blank[:, None, edge]
-    extremes = np.array([np.fmax.reduce(cells, axis=1), np.fmin.reduce(cells, axis=1)])[..., None]
+    extremes = np.array([np.fmax.reduce(screened, axis=1), np.fmin.reduce(screened, axis=1)])[..., None]
     is_extreme = ((own[:, edge] == extremes) & ~is_short[:, edge]).all(axis=1).any(axis=0)
     is_first = np.triu(is_near.all(axis=1).any(axis=0)).any(axis=1)
     outer = np.flatnonzero(close[edge] | is_first | is_extreme) + max(len(close) - _EDGE, 0)
@@ -127,7 +127,7 @@ def _sums_of_groups(rows: np.ndarray) -> dict[int, str]:
 
 
 def _of_all_others(rows: np.ndarray) -> dict[int, str]:
-    """A row of sums that sorting has moved among the cases. It is half of each column's total."""
+    """The row of sums that sorting has moved among the cases, if any. It holds half of each column's total."""
     i = int(np.argmax(np.abs(np.nan_to_num(rows[:, 0]))))
     if not abs(2 * rows[i, 0] - np.nansum(rows[:, 0])) <= 0.01 * abs(rows[i, 0]):
         return {}
@@ -194,7 +194,7 @@ def _statistic(row: np.ndarray, cases: np.ndarray, limit: float, roundings: int 
     density = 0.4 / deviation / (1 + ((row - mean) / deviation) ** 2)
     density *= (np.where(shown < step, 0, (places >= shown).sum(axis=0)) + 0.5) / (len(places) + 0.5)
     for kind, (value, error) in statistics.items():
-        # The row's cells share their number of decimals, unless they were cut to significant digits.
+        # The row's values share their number of decimals, unless they were cut to significant digits.
         place = np.minimum(shown, np.maximum(shown.min(), np.abs(row) / 50))
         tolerance = np.where(step < 1, roundings, 1) * place / 2 + error + 1e-7 * np.abs(row)
         if np.atleast_2d(np.abs(row - value) <= tolerance).any(axis=0).all():

@@ -17,7 +17,7 @@ _TERMS = 400  # of a series in ρ^k, which leaves under 1e-6 up to a correlation
 
 @schema
 class Likert:
-    """Thresholds are z-scores of the first group. `categories` alone divides ±2.5 into equal parts."""
+    """The `likert` settings. Thresholds are z-scores of the first group; `categories` alone divides ±2.5 equally."""
 
     categories: Annotated[Count, pydantic.Field(ge=2, le=101)] | None = None
     thresholds: Reals | None = None
@@ -38,15 +38,22 @@ class Likert:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scoring:
+    """The thresholds at which some of a population's variables are cut into the scores 1 to K."""
+
     columns: np.ndarray  # the variables that are cut
     thresholds: np.ndarray  # (column, threshold), in those variables' own units
 
     def apply(self, data: np.ndarray) -> None:
+        """Replace the variables by their scores, in place. `data` has the shape (case, variable)."""
         for column, thresholds in zip(self.columns, self.thresholds, strict=True):
             data[:, column] = 1 + np.searchsorted(thresholds, data[:, column])
 
     def moments(self, mean: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scores' moments. A covariance is Σ a_k a'_k ρ^k over the Hermite coefficients a of two scores."""
+        """The means (p,) and covariances (p, p) after scoring, from those of the normal variables.
+
+        The covariance of two scores is Σ_k a_k a'_k ρ^k, where a and a' are their coefficients in the normalized
+        Hermite polynomials, and ρ is the correlation of the normal variables.
+        """
         sd, rho = np.sqrt(np.diag(covariance)), correlation(covariance)
         cuts = self._standard(mean, sd)
         result, power = np.zeros_like(rho), np.ones_like(rho)
@@ -63,9 +70,10 @@ class Scoring:
         return mean, result
 
     def in_scores(self, structures: list[Structure], covariance: np.ndarray) -> list[Structure]:
-        """Replace each variable by the regression of its score on it, and add that regression's error to its residual.
+        """Each group's structure, with the scores in place of the variables that are cut.
 
-        One regression, from the first group and its `covariance`, serves all, so what is invariant stays so.
+        Each variable is replaced by the regression of its score on it, and that regression's error is added to its
+        residual. One regression, from the first group and its `covariance`, serves all, so what is invariant stays so.
         """
         first = structures[0]
         mean, sd = first.means[: first.observed], np.sqrt(np.diag(covariance))

@@ -1,4 +1,4 @@
-"""Missing cells: completely at random, at random given another variable, or by dropout."""
+"""Missing values: completely at random, at random given another variable, or by dropout."""
 
 import dataclasses
 from typing import Annotated, Literal
@@ -14,9 +14,9 @@ from simstudy.schema import Names, Real, schema
 
 @schema
 class Missing:
-    """`rate` is the share of each variable's cells that are missing or, under dropout, that of the last wave.
+    """The `missing` settings. `rate` is the share of each variable that is missing or, under dropout, of the last wave.
 
-    The log odds of a gap rise by `strength` for each SD of `cause` (mar), or of the previous wave (dropout).
+    The log odds of a missing value rise by `strength` for each SD of `cause` (mar), or of the previous wave (dropout).
     """
 
     rate: Annotated[Real, pydantic.Field(ge=0, lt=1)]
@@ -33,8 +33,8 @@ class Missing:
         if self.strength is not None and self.mechanism == "mcar":
             raise ValueError("a strength goes with mechanism: mar or dropout")
 
-    def settled(self, outcomes: tuple[str, ...], predictors: tuple[str, ...]) -> Missing:
-        """With every default spelled out. Predictors stay complete unless they are named."""
+    def with_defaults(self, outcomes: tuple[str, ...], predictors: tuple[str, ...]) -> Missing:
+        """A copy with every default filled in. Predictors stay complete unless they are named."""
         cause = self.cause
         if self.mechanism == "mar" and cause is None:
             cause = next((name for name in (*predictors, *outcomes) if name not in self.variables), None)
@@ -53,6 +53,7 @@ class Missing:
         return self.variables[1:] if self.mechanism == "dropout" else self.variables
 
     def apply(self, columns: dict[str, np.ndarray], rng: np.random.Generator) -> None:
+        """Set values of the columns to NaN, in place."""
         uniform = rng.random((len(self.incomplete), len(columns[self.variables[0]])))
         if self.mechanism != "dropout":
             chance = self.rate if self.cause is None else self._chances(columns[self.cause], self.rate)
@@ -67,7 +68,10 @@ class Missing:
             columns[name][~present] = np.nan
 
     def _chances(self, cause: np.ndarray, rate: float) -> np.ndarray:
-        """Logistic in the cause, with the intercept at which they average `rate`, whatever its distribution."""
+        """Each case's chance of a missing value, expit(a + strength·z), where z is the standardized cause.
+
+        The intercept a is solved for so that the chances average `rate`, whatever the distribution of the cause.
+        """
         score = (self.strength or 0) * (cause - cause.mean()) / (cause.std() or 1)
         centre, reach = special.logit(rate), np.abs(score).max() + 1
         intercept = brentq(lambda a: special.expit(a + score).mean() - rate, centre - reach, centre + reach)

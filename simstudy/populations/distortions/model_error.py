@@ -17,7 +17,7 @@ MAX_PARAMETERS = 3_000
 
 
 def with_model_error(structure: Structure, freed: Mapping[Entry, bool], rmsea: float, seed: int) -> np.ndarray:
-    """The observed covariance for which F_ML = df·RMSEA².
+    """The covariance matrix (p, p) of the observed variables at which the model has F_ML = df·RMSEA².
 
     The parameters are the values that are not zero, and the covariances of the variables without parents. `freed`
     adds to them or takes away.
@@ -50,7 +50,7 @@ def with_model_error(structure: Structure, freed: Mapping[Entry, bool], rmsea: f
 
 
 def _conditioned(structure: Structure) -> np.ndarray:
-    """The predictors, provided that they are unrelated to everything else that has no cause."""
+    """A mask of the predictors. It is all false if any of them covaries with another variable or residual."""
     chosen = np.isin(structure.names, structure.predictors)
     return chosen & ~structure.residuals[np.ix_(chosen, ~chosen)].any()
 
@@ -58,7 +58,7 @@ def _conditioned(structure: Structure) -> np.ndarray:
 def _changes(
     structure: Structure, freed: Mapping[Entry, bool], conditioned: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Columns u and v such that a parameter changes Σ by uvᵀ + vuᵀ."""
+    """Matrices u and v of shape (p, parameter), such that a parameter's columns change Σ in the direction uvᵀ + vuᵀ."""
     exogenous = structure.exogenous & ~conditioned
     paths, covariances = structure.paths != 0, (structure.residuals != 0) | np.outer(exogenous, exogenous)
     for entry, free in freed.items():

@@ -19,7 +19,7 @@ def fleishman(skewness: float, kurtosis: float) -> tuple[float, float, float]:
     if skewness == kurtosis == 0:
         return 1.0, 0.0, 0.0
 
-    def gaps(coefficients: np.ndarray) -> list[float]:
+    def moment_errors(coefficients: np.ndarray) -> list[float]:
         b, c, d = coefficients
         fourth = b * d + c**2 * (1 + b**2 + 28 * b * d) + d**2 * (12 + 48 * b * d + 141 * c**2 + 225 * d**2)
         return [
@@ -28,7 +28,7 @@ def fleishman(skewness: float, kurtosis: float) -> tuple[float, float, float]:
             24 * fourth - kurtosis,
         ]
 
-    solution = optimize.least_squares(gaps, [1.0, 0.0, 0.0], xtol=1e-15, ftol=1e-15, gtol=1e-15)
+    solution = optimize.least_squares(moment_errors, [1.0, 0.0, 0.0], xtol=1e-15, ftol=1e-15, gtol=1e-15)
     if np.abs(solution.fun).max() < 1e-9:
         b, c, d = map(float, solution.x)
         return b, c, d
@@ -39,19 +39,23 @@ def fleishman(skewness: float, kurtosis: float) -> tuple[float, float, float]:
 
 
 def transform(z: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Fleishman's cubic of `z`, of shape (case, variable). `coefficients` holds b, c and d, in shape (variable, 3)."""
     b, c, d = coefficients.T
     return z * (b + z * (c + z * d)) - c
 
 
 def intermediate_correlation(wanted: np.ndarray, coefficients: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    """Solve ρ (b+3d)(b'+3d') + 2ρ² c c' + 6ρ³ d d' = r for each pair, by Newton's method from ρ = r."""
+    """The correlations ρ (p, p) of the normal variables at which their cubics have the `wanted` correlations r.
+
+    Each pair solves ρ (b+3d)(b'+3d') + 2ρ² c c' + 6ρ³ d d' = r, by Newton's method from ρ = r.
+    """
     b, c, d = coefficients.T
     first, second, third = np.outer(b + 3 * d, b + 3 * d), 2 * np.outer(c, c), 6 * np.outer(d, d)
     rho = wanted
     for _ in range(50):
-        gap = rho * (first + rho * (second + rho * third)) - wanted
-        rho = np.clip(rho - gap / np.maximum(first + rho * (2 * second + 3 * rho * third), 1e-6), -1, 1)
-    if len(failed := np.argwhere(np.abs(gap) > 1e-7)):
+        error = rho * (first + rho * (second + rho * third)) - wanted
+        rho = np.clip(rho - error / np.maximum(first + rho * (2 * second + 3 * rho * third), 1e-6), -1, 1)
+    if len(failed := np.argwhere(np.abs(error) > 1e-7)):
         one, other = failed[0]
         raise InputError(
             f"With this skewness and kurtosis, {names[one]} and {names[other]} "

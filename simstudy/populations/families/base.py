@@ -17,7 +17,7 @@ from simstudy.sem.syntax.statements import Entry
 Size = Annotated[Count, pydantic.Field(le=MAX_VARIABLES)]
 Correlation = Annotated[Real, pydantic.Field(ge=-1, le=1)]
 Variances = Annotated[tuple[NonNegative, ...], OneOrMany]
-Table = dict[Entry, float]
+ParameterValues = dict[Entry, float]
 
 
 @schema
@@ -29,26 +29,28 @@ class Family(Settings, ABC):
         return ()
 
     @abstractmethod
-    def values(self, group: int) -> Table:
-        """One group's values. A variance that is left out is solved for under `standardized`."""
+    def values(self, group: int) -> ParameterValues:
+        """One group's parameter values. A variance that is left out is solved for under `standardized`."""
 
     @abstractmethod
     def analysis(self) -> dict[str, Any]:
         """The defaults of a study's `analysis` block."""
 
-    def each(self, key: str, count: int) -> list[float]:
-        """A setting that holds one value for all, or one for each. NaN if it is null."""
+    def one_or_each(self, key: str, count: int) -> list[float]:
+        """`count` values from the setting `key`, which holds one for all or one for each, or NaNs if it is null."""
         values = getattr(self, key)
         values = np.atleast_1d(np.nan if values is None else values).tolist()
         if len(values) not in (1, count):
             raise InputError(f"'{key}' has {len(values)} values. Give one, or {count}.")
         return values * (count // len(values)) if count else []
 
-    def variances(self, key: str, names: Sequence[str]) -> Table:
-        return {Entry(name, "~~", name): value for name, value in zip(names, self.each(key, len(names)), strict=True)}
+    def variances(self, key: str, names: Sequence[str]) -> ParameterValues:
+        return {
+            Entry(name, "~~", name): value for name, value in zip(names, self.one_or_each(key, len(names)), strict=True)
+        }
 
     def sparse(self, key: str, nonzero: int | None, count: int) -> list[float]:
-        """`count` weights. The first `nonzero` take the setting's values in equal runs, and the rest are 0."""
+        """`count` weights, of which the first `nonzero` take the setting's values in equal runs. The rest are 0."""
         weights = getattr(self, key)
         nonzero = len(weights) if nonzero is None else nonzero
         if nonzero > count or (nonzero and not weights):
@@ -61,7 +63,7 @@ class Family(Settings, ABC):
 
 @schema
 class WithPredictors(Family):
-    """Predictors x1, x2, ... of mean 0 and variance 1, unless a matrix gives them other variances."""
+    """A family with the predictors x1, x2, ... of mean 0 and variance 1, unless a matrix gives other variances."""
 
     predictors: Annotated[Natural, pydantic.Field(le=MAX_VARIABLES)]
     weights: Reals
@@ -73,11 +75,11 @@ class WithPredictors(Family):
     def xs(self) -> list[str]:
         return numbered("x", self.predictors)
 
-    def regression(self, outcome: str, key: str = "weights") -> Table:
+    def regression(self, outcome: str, key: str = "weights") -> ParameterValues:
         weights = self.sparse(key, self.nonzero, self.predictors) if self.predictors else []
         return paths(outcome, "~", self.xs, weights)
 
-    def predictor_covariances(self) -> Table:
+    def predictor_covariances(self) -> ParameterValues:
         k, xs = self.predictors, self.xs
         if isinstance(self.correlation, tuple):
             square = len(self.correlation) == k and all(len(row) == k for row in self.correlation)
@@ -93,10 +95,10 @@ def numbered(prefix: str, count: int) -> list[str]:
     return [f"{prefix}{number}" for number in range(1, count + 1)]
 
 
-def paths(lhs: str, op: str, names: Iterable[str], values: Iterable[float]) -> Table:
+def paths(lhs: str, op: str, names: Iterable[str], values: Iterable[float]) -> ParameterValues:
     return {Entry(lhs, op, name): value for name, value in zip(names, values, strict=True)}
 
 
-def line(lhs: str, op: str, terms: Sequence[str]) -> str:
+def statement(lhs: str, op: str, terms: Sequence[str]) -> str:
     """One statement of syntax, or nothing when there are no terms."""
     return f"{lhs} {op} {' + '.join(terms)}\n" if terms else ""

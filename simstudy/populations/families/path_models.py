@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal
 import pydantic
 
 from simstudy.errors import InputError
-from simstudy.populations.families.base import Family, Size, Table, Variances, WithPredictors, line, numbered, paths
+from simstudy.populations.families.base import (
+    Family,
+    ParameterValues,
+    Size,
+    Variances,
+    WithPredictors,
+    numbered,
+    paths,
+    statement,
+)
 from simstudy.schema import Natural, NonNegative, Real, Reals, schema
 from simstudy.sem.syntax.statements import Entry
 
@@ -16,11 +25,11 @@ class Regression(WithPredictors):
     predictors: Size
     residual_variance: NonNegative | None
 
-    def values(self, group: int) -> Table:
+    def values(self, group: int) -> ParameterValues:
         return self.predictor_covariances() | self.regression("y") | self.variances("residual_variance", ["y"])
 
     def analysis(self) -> dict[str, Any]:
-        return {"model": line("y", "~", self.xs), "penalize": ["regressions"]}
+        return {"model": statement("y", "~", self.xs), "penalize": ["regressions"]}
 
 
 @schema
@@ -41,13 +50,13 @@ class Mimic(WithPredictors):
             raise InputError("With one value of 'loadings', give the number of 'items' too.")
         return numbered("y", self.items or len(self.loadings))
 
-    def values(self, group: int) -> Table:
+    def values(self, group: int) -> ParameterValues:
         found = self.predictor_covariances() | self.regression("f") | self.variances("factor_variance", ["f"])
-        found |= paths("f", "=~", self.ys, self.each("loadings", len(self.ys)))
+        found |= paths("f", "=~", self.ys, self.one_or_each("loadings", len(self.ys)))
         return found | self.variances("residual_variance", self.ys)
 
     def analysis(self) -> dict[str, Any]:
-        return {"model": line("f", "=~", self.ys) + line("f", "~", self.xs), "penalize": ["regressions"]}
+        return {"model": statement("f", "=~", self.ys) + statement("f", "~", self.xs), "penalize": ["regressions"]}
 
 
 @schema
@@ -75,7 +84,7 @@ class Growth(WithPredictors):
             raise InputError("Give the number of 'waves', or 'times' with one for each wave. They cannot all be equal.")
         return dict(zip(numbered("y", len(times)), times, strict=True))
 
-    def values(self, group: int) -> Table:
+    def values(self, group: int) -> ParameterValues:
         ys = list(self.loadings)
         found = paths("i", "=~", ys, [1.0] * len(ys)) | paths("s", "=~", ys, self.loadings.values())
         found |= self.predictor_covariances() | self.regression("i")
@@ -88,7 +97,11 @@ class Growth(WithPredictors):
         ys = list(self.loadings)
         free = ys[1:-1] if self.basis == "latent" else []
         slope = [y if y in free else f"{time!r}*{y}" for y, time in self.loadings.items()]
-        model = line("i", "=~", [f"1*{y}" for y in ys]) + line("s", "=~", slope) + line("i + s", "~", self.xs)
+        model = (
+            statement("i", "=~", [f"1*{y}" for y in ys])
+            + statement("s", "=~", slope)
+            + statement("i + s", "~", self.xs)
+        )
         model += f"i + s ~ 1\ni ~~ s\n{' + '.join(ys)} ~ 0*1\n"
         return {"model": model, "penalize": ["regressions"] if self.predictors else []}
 
@@ -104,7 +117,7 @@ class Mediation(Family):
     mediator_covariance: Real | None
     residual_variance: NonNegative | None
 
-    def values(self, group: int) -> Table:
+    def values(self, group: int) -> ParameterValues:
         ms = numbered("m", self.mediators)
         a, b = (self.sparse(key, self.nonzero, self.mediators) for key in ("a_weights", "b_weights"))
         found = {Entry(m, "~", "x"): weight for m, weight in zip(ms, a, strict=True)} | paths("y", "~", ms, b)
@@ -114,8 +127,10 @@ class Mediation(Family):
 
     def analysis(self) -> dict[str, Any]:
         ms, numbers = numbered("m", self.mediators), range(1, self.mediators + 1)
-        model = "".join(f"m{j} ~ a{j}*x\n" for j in numbers) + line("y", "~", ["c*x", *(f"b{j}*m{j}" for j in numbers)])
+        model = "".join(f"m{j} ~ a{j}*x\n" for j in numbers) + statement(
+            "y", "~", ["c*x", *(f"b{j}*m{j}" for j in numbers)]
+        )
         if self.mediator_covariance is not None:
-            model += "".join(line(m, "~~", ms[j:]) for j, m in enumerate(ms, start=1))
+            model += "".join(statement(m, "~~", ms[j:]) for j, m in enumerate(ms, start=1))
         model += "".join(f"indirect{j} := a{j}*b{j}\n" for j in numbers)
         return {"model": model, "penalize": ["m*~x", "y~m*"]}

@@ -1,7 +1,7 @@
 """The scale c and origin d that an analysis model gives each factor: its factor is c·(f + d) for the population's f.
 
-Both have the shape (group, variable), in the order of `Model.positions`. `plain` holds each table row's value on
-the population's own scale, with NaN where it has none.
+Both have the shape (group, variable), in the order of `Model.positions`. `unscaled` holds the value of each row of the
+parameter table on the population's own scale, with NaN where it has none.
 """
 
 from collections import defaultdict
@@ -16,8 +16,13 @@ Factor = tuple[int, int]  # group and variable
 
 
 class Identification:
-    def __init__(self, model: Model, plain: np.ndarray) -> None:
-        self.model, self.plain, self.fixed = model, plain, model.fixed_values
+    """Finds each factor's `scale` from the constraints that identify it, which is NaN where they give it none.
+
+    Each `_by_` method returns the scales that one kind of constraint implies for a factor.
+    """
+
+    def __init__(self, model: Model, unscaled: np.ndarray) -> None:
+        self.model, self.unscaled, self.fixed = model, unscaled, model.fixed_values
         self.target, self.source = model.positions
         self.group = np.array([row.group for row in model.rows])
         self.is_loading = np.array([row.entry.op == "=~" for row in model.rows])
@@ -26,12 +31,15 @@ class Identification:
         self.latent = len(model.observed) + np.arange(len(model.latent))
         self.scale[:, self.latent] = np.nan
         pending = [(group, int(v)) for group in range(len(model.groups)) for v in self.latent]
-        rules = (self._by_anchor, self._by_constraint, self._by_fixed_path, self._by_tie)
-        while any(self._settle_one(rule, pending) for rule in rules):
+        rules = (self._by_anchor, self._by_constraint, self._by_fixed_path, self._by_equality)
+        while any(self._scale_one_factor(rule, pending) for rule in rules):
             pass
 
-    def _settle_one(self, rule: Callable[[Factor], list[float]], pending: list[Factor]) -> bool:
-        """Anchors that contradict each other, or that are 0 in the population, leave a factor without a scale."""
+    def _scale_one_factor(self, rule: Callable[[Factor], list[float]], pending: list[Factor]) -> bool:
+        """Set the scale of the first pending factor to which `rule` applies, and return whether there was one.
+
+        Anchors that contradict each other, or that are 0 in the population, leave the factor without a scale.
+        """
         for factor in pending:
             if scales := [scale for scale in rule(factor) if not np.isnan(scale)]:
                 usable = np.isfinite(scales[0]) and scales[0] != 0 and np.allclose(scales, scales[0], 1e-9, 0)
@@ -41,13 +49,14 @@ class Identification:
         return False
 
     def _values(self, factor: Factor | None = None) -> np.ndarray:
-        """The rows under the scales known so far, and a scale of 1 for `factor`."""
+        """The rows' values under the scales known so far, with a scale of 1 for `factor`."""
         scale = self.scale.copy()
         if factor is not None:
             scale[factor] = 1
-        return self.plain * self.model.units(scale)[: len(self.plain)]
+        return self.unscaled * self.model.units(scale)[: len(self.unscaled)]
 
     def _rows(self, factor: Factor) -> np.ndarray:
+        """The positions of the rows that involve the factor, other than its mean."""
         touches = (self.target == factor[1]) | (self.source == factor[1])
         return np.flatnonzero(touches & (self.group == factor[0]) & ~self.is_intercept)
 
@@ -62,7 +71,7 @@ class Identification:
         return rows[np.nan_to_num(self.fixed[rows]) != 0]
 
     def _by_anchor(self, factor: Factor) -> list[float]:
-        """Markers, and a fixed variance. Only a marker has a say in the sign."""
+        """The scales that the factor's markers and its fixed variance imply. Only a marker decides the sign."""
         rows = self._fixed_rows(factor)
         markers = rows[self.is_loading[rows] & (self.source[rows] == factor[1])]
         variance = rows[self.target[rows] == self.source[rows]]
@@ -71,7 +80,7 @@ class Identification:
         return scales + [sign * scale for scale in self._solve(factor, variance, self.fixed[variance])]
 
     def _by_constraint(self, factor: Factor) -> list[float]:
-        """Effects coding: the loadings λ obey n·λ = n·offset, for a direction n that θ cannot move them in."""
+        """The scale under effects coding: the loadings λ obey n·λ = n·offset, in a direction n that θ cannot move."""
         rows = self._rows(factor)
         rows = rows[self.is_loading[rows] & (self.source[rows] == factor[1]) & np.isnan(self.fixed[rows])]
         offset = self.model.map.offset[rows]
@@ -82,10 +91,14 @@ class Identification:
         rows = self._fixed_rows(factor)
         return self._solve(factor, rows, self.fixed[rows])
 
-    def _by_tie(self, factor: Factor) -> list[float]:
-        """The scale at which the ties hold. Where there is none, the factor inherits that of its partner."""
+    def _by_equality(self, factor: Factor) -> list[float]:
+        """The scales at which the factor's equality constraints hold or, if they disagree, its partner's scale."""
         own, values = set(self._rows(factor)), self._values()
-        pairs = [(r, other) for r, other in self.ties if r in own and self.plain[r] and np.nan_to_num(values[other])]
+        pairs = [
+            (r, other)
+            for r, other in self.equal_pairs
+            if r in own and self.unscaled[r] and np.nan_to_num(values[other])
+        ]
         if not pairs:
             return []
         loadings = [(r, other) for r, other in pairs if self.is_loading[r] and self.source[r] == factor[1]]
@@ -97,9 +110,9 @@ class Identification:
         return [self.scale[self.group[others[0]], ends[others[0]]]]
 
     @cached_property
-    def ties(self) -> list[tuple[int, int]]:
+    def equal_pairs(self) -> list[tuple[int, int]]:
         """Pairs of free rows, in both orders, that are equal or whose difference is penalized."""
-        linear, size = self.model.map, len(self.plain) // len(self.model.groups)
+        linear, size = self.model.map, len(self.unscaled) // len(self.model.groups)
         differenced, alike = set(linear.differenced), defaultdict(list)
         for r in np.flatnonzero(np.isnan(self.fixed)).tolist():
             first = r % size if r in differenced else r
@@ -108,26 +121,31 @@ class Identification:
         return [(r, other) for rows in alike.values() for r in rows for other in rows if r != other]
 
     def intercepts(self, paths: np.ndarray) -> np.ndarray:
-        """The intercept rows once the origins are settled, from each group's A. NaN where an origin stays open.
+        """The values of the intercept rows under the model's origins d, with NaN where an origin is not identified.
 
-        They are `base + slopes @ d`. Each kind of condition settles what the earlier kinds left open.
+        `paths` is each group's A, of shape (group, variable, variable). The intercepts are `base + slopes @ d`, and
+        each kind of condition determines the part of d that the earlier kinds left open.
         """
         rows = np.flatnonzero(self.is_intercept)
         group, target = self.group[rows], self.target[rows]
         unit = np.nan_to_num(self.scale[group, target], nan=1.0)
         slopes = np.zeros((len(rows), len(paths), len(self.latent)))
         slopes[np.arange(len(rows)), group] = (np.eye(paths.shape[1]) - paths)[group, target][:, self.latent]
-        slopes, base = unit[:, None] * slopes.reshape(len(rows), -1), unit * self.plain[rows]
-        origin, open_ = np.zeros(slopes.shape[1]), np.eye(slopes.shape[1])
-        for matrix, gap in self._conditions(rows, base, slopes):
-            origin, open_ = _settle_origins(matrix, gap, origin, open_)
-        undecided = (np.abs(slopes @ open_) > 1e-9 * np.abs(slopes).sum(axis=1, keepdims=True)).any(axis=1)
+        slopes, base = unit[:, None] * slopes.reshape(len(rows), -1), unit * self.unscaled[rows]
+        origin, projector = np.zeros(slopes.shape[1]), np.eye(slopes.shape[1])
+        for matrix, right_side in self._conditions(rows, base, slopes):
+            origin, projector = _solve_origins(matrix, right_side, origin, projector)
+        undecided = (np.abs(slopes @ projector) > 1e-9 * np.abs(slopes).sum(axis=1, keepdims=True)).any(axis=1)
         return np.where(undecided, np.nan, (base + slopes @ origin) / unit)
 
     def _conditions(
         self, rows: np.ndarray, base: np.ndarray, slopes: np.ndarray
     ) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Equations `matrix @ d = gap`: fixed factor means, fixed intercepts, constraints, ties, and inheritance."""
+        """The equations `matrix @ d = right_side` for the origins, as pairs in order of priority.
+
+        They come from fixed factor means, fixed intercepts, linear constraints, equal intercepts, and last from
+        inheriting the origin of a factor with which an intercept is shared.
+        """
         fixed, of_factor = self.fixed[rows], np.isin(self.target[rows], self.latent)
         found = [(slopes[chosen], (fixed - base)[chosen]) for chosen in (of_factor, ~of_factor)]
         for group in range(len(self.model.groups)):
@@ -135,7 +153,7 @@ class Identification:
             normals = self.model.immovable(rows[chosen])
             found.append((normals @ slopes[chosen], normals @ (self.model.map.offset[rows] - base)[chosen]))
         place = {r: position for position, r in enumerate(rows)}
-        pairs = [(place[a], place[b]) for a, b in self.ties if a in place and b in place]
+        pairs = [(place[a], place[b]) for a, b in self.equal_pairs if a in place and b in place]
         if pairs := [(a, b) for a, b in pairs if slopes[a].any() and slopes[b].any()]:
             first, second = np.array(pairs).T
             main = np.eye(slopes.shape[1])[np.abs(slopes).argmax(axis=1)]
@@ -144,13 +162,18 @@ class Identification:
         return found
 
 
-def _settle_origins(
-    matrix: np.ndarray, gap: np.ndarray, origin: np.ndarray, open_: np.ndarray
+def _solve_origins(
+    matrix: np.ndarray, right_side: np.ndarray, origin: np.ndarray, projector: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Move `origin` within the directions that `open_` projects on. Equations that cannot all hold are left out."""
-    reach, gap = matrix @ open_, gap - matrix @ origin
-    usable = ~np.isnan(gap) & (np.abs(reach).sum(axis=1) > 1e-9 * np.abs(matrix).sum(axis=1))
-    reach, gap = reach[usable], gap[usable]
-    holds = np.abs(reach @ np.linalg.pinv(reach, 1e-10) @ gap - gap) <= 1e-9 * np.abs(gap).max(initial=1e-3)
+    """The origins that solve `matrix @ d = right_side`, and the projector on the directions that are still open.
+
+    `origin` moves only in the directions that `projector` projects on. Equations that cannot all hold are left out.
+    """
+    reach, right_side = matrix @ projector, right_side - matrix @ origin
+    usable = ~np.isnan(right_side) & (np.abs(reach).sum(axis=1) > 1e-9 * np.abs(matrix).sum(axis=1))
+    reach, right_side = reach[usable], right_side[usable]
+    holds = np.abs(reach @ np.linalg.pinv(reach, 1e-10) @ right_side - right_side) <= 1e-9 * np.abs(right_side).max(
+        initial=1e-3
+    )
     inverse = np.linalg.pinv(reach[holds], 1e-10)
-    return origin + inverse @ gap[holds], open_ - inverse @ reach[holds]
+    return origin + inverse @ right_side[holds], projector - inverse @ reach[holds]

@@ -7,7 +7,7 @@ import numpy as np
 from simstudy.populations.contract import Truth
 from simstudy.populations.structure import Structure, rounded
 from simstudy.populations.truth.identification import Identification
-from simstudy.populations.truth.reduced_form import restate
+from simstudy.populations.truth.reduced_form import in_model_variables
 from simstudy.sem.model import signs
 from simstudy.sem.model.compiled import Model
 
@@ -15,16 +15,16 @@ ROUNDING_ERROR = 1e-11  # in standardized units. Selection is scored against exa
 
 
 def true_values(populations: Sequence[Structure], model: Model) -> Truth:
-    """`populations` has one structure for each of the model's groups."""
-    groups, undefined = zip(*(restate(own, model, g) for g, own in enumerate(populations)), strict=True)
+    """The true value of each of the model's parameters. `populations` has one structure for each of its groups."""
+    groups, undefined = zip(*(in_model_variables(own, model, g) for g, own in enumerate(populations)), strict=True)
     sd = np.array([group.sd for group in groups])
-    plain = _without_rounding_error(_row_values(groups, np.array(undefined), model), model.units(sd))
-    identification = Identification(model, plain)
+    unscaled = _without_rounding_error(_row_values(groups, np.array(undefined), model), model.units(sd))
+    identification = Identification(model, unscaled)
     if model.meanstructure:
-        plain = plain.copy()
-        plain[identification.is_intercept] = identification.intercepts(np.array([group.paths for group in groups]))
+        unscaled = unscaled.copy()
+        unscaled[identification.is_intercept] = identification.intercepts(np.array([group.paths for group in groups]))
     scale = identification.scale
-    rows = np.where(plain == 0, 0.0, plain * model.units(scale)[: len(plain)])
+    rows = np.where(unscaled == 0, 0.0, unscaled * model.units(scale)[: len(unscaled)])
     size = np.abs(np.nan_to_num(scale, nan=1.0))
     linear = _aligned(_without_rounding_error(_with_differences(rows, model), model.units(sd * size)), model)
     residual_sd = np.sqrt(np.abs([np.diag(group.residuals) for group in groups]))
@@ -34,6 +34,7 @@ def true_values(populations: Sequence[Structure], model: Model) -> Truth:
 
 
 def _row_values(groups: Sequence[Structure], undefined: np.ndarray, model: Model) -> np.ndarray:
+    """The value of each row of the parameter table on the population's scale, or NaN where it has none."""
     target, source = model.positions
     group = np.array([row.group for row in model.rows])
     paths = np.array([np.column_stack([own.paths, own.intercepts]) for own in groups])
@@ -49,12 +50,16 @@ def _without_rounding_error(values: np.ndarray, units: np.ndarray) -> np.ndarray
 
 
 def _with_differences(rows: np.ndarray, model: Model) -> np.ndarray:
+    """The rows' values, followed by the penalized differences of later groups from the first."""
     later = model.map.differenced
     return np.concatenate([rows, rows[later] - rows[later % (len(rows) // len(model.groups))]])
 
 
 def _aligned(linear: np.ndarray, model: Model) -> np.ndarray:
-    """Turn factors around as a fit would. True values need not obey the model's constraints, so θ cannot hold them."""
+    """The values with the factors' signs reversed where a fit would reverse them.
+
+    This works on the rows and not on θ, since true values need not obey the model's constraints.
+    """
     for flip in model.flips:
         theta = np.nan_to_num(linear[model.map.owners])
         if (signs.align(theta, [flip]) != theta).any():

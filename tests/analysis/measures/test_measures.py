@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import cell, one, shrinkage_study, study
+from made_up import one, replications_of, shrinkage_study, study
 from scipy import stats
 
 from simstudy import InputError
@@ -19,7 +19,7 @@ SE = np.array([[0.1], [0.1], [0.2], [0.2]])
 def known():
     fits = {"seconds": [1, 2, 3, 6], "discrepancy": [0.1, 0.2, 0.3, 0.6], "admissible": [True, False, True, True]}
     columns = {"se": SE, "lower": ESTIMATE - 1.6 * SE, "upper": ESTIMATE + 1.6 * SE}
-    return study(cell("m", TRUTH, ESTIMATE, fits=fits, **columns)).summary()
+    return study(replications_of("m", TRUTH, ESTIMATE, fits=fits, **columns)).summary()
 
 
 ANSWERS = [
@@ -88,7 +88,9 @@ def test_each_error_matches_the_spread_over_repeated_studies():
 
 
 def test_what_is_undefined_gives_no_row():
-    table = study(cell("lasso", [0.5, NAN, 0, 0], ESTIMATE)).summary(rules=["nonzero", "wald", "hdi", "inclusion"])
+    table = study(replications_of("lasso", [0.5, NAN, 0, 0], ESTIMATE)).summary(
+        rules=["nonzero", "wald", "hdi", "inclusion"]
+    )
     assert not {"coverage", "width", "model_se", "se_ratio", "discrepancy"} & set(table["measure"])
     assert set(table["rule"]) == {"", "nonzero"}
     assert set(table.loc[table["target"] == "y~x2", "measure"]) == {"mean", "empirical_se"}
@@ -117,24 +119,26 @@ def test_rules(rule, rate):
     columns = {"standardized": estimate / 4, "se": 0.1, "lower": estimate - 0.4, "upper": estimate + 0.4}
     columns |= {"p_positive": [[0.5], [0.7], [0.95], [0.01], [1]], "hdi_level": [[0], [0.5], [0.9], [0.95], [0.99]]}
     columns |= {"inclusion": [[0], [0.2], [0.5], [0.6], [1]]}
-    table = study(cell("m", [0.3], estimate, **columns)).summary("tpr", "y~x1", rule)
+    table = study(replications_of("m", [0.3], estimate, **columns)).summary("tpr", "y~x1", rule)
     assert one(table, rule=rule)["value"] == pytest.approx(rate)
 
 
 def test_a_parameter_that_a_refit_removed_is_not_selected_and_not_covered():
     estimate, se = np.array([[0.5, 1], [0, 1]]), np.array([[0.1, 0.1], [NAN, 0.1]])
-    results = study(cell("m", [0.5, 1], estimate, se=se, lower=estimate - se, upper=estimate + se))
+    results = study(replications_of("m", [0.5, 1], estimate, se=se, lower=estimate - se, upper=estimate + se))
     assert list(results.summary(["coverage", "tpr"], "y~x1", "wald")["value"]) == [0.5, 0.5]
 
 
 def test_rows_that_are_held_equal_count_once_in_model_size():
     names, estimate = ["f=~a", "f=~b", "f=~c", "f=~c", "f=~d", "f=~d"], [[0.5, 0.5, 0.3, 0.3, 0.1, 0.2]] * 2
-    tied = cell("m", [1] * 6, estimate, names=names, label=["k", "k", "", "", "", ""], group=list("111212"))
+    tied = replications_of("m", [1] * 6, estimate, names=names, label=["k", "k", "", "", "", ""], group=list("111212"))
     assert one(study(tied).summary("model_size", "penalized"), method="m")["value"] == 4
 
 
 def test_targets():
-    results = study(cell("m", TRUTH, ESTIMATE, penalized=[True, False, True, True], label=["", "b", "b", ""]))
+    results = study(
+        replications_of("m", TRUTH, ESTIMATE, penalized=[True, False, True, True], label=["", "b", "b", ""])
+    )
     table = results.summary("mean", ["b", "y~x*", "unpenalized", "zero & b", "each(zero)", "regressions"])
     expected = {"b": -0.3625, "y~x*": -0.1125, "unpenalized": -0.8, "zero & b": 0.075, "regressions": -0.1125}
     found = dict(zip(table["target"], table["value"], strict=True))
@@ -145,7 +149,7 @@ def test_targets():
 def test_a_target_without_penalized_parameters_is_scored_on_its_own():
     """Whether the right mediators were found is a question about the products of their paths."""
     names, estimate = [*(f"indirect{j}" for j in range(1, 5)), "m~x"], np.column_stack([ESTIMATE, np.zeros(4)])
-    results = study(cell("m", [*TRUTH, 1], estimate, names=names, penalized=[False] * 4 + [True]))
+    results = study(replications_of("m", [*TRUTH, 1], estimate, names=names, penalized=[False] * 4 + [True]))
     selection = ["tpr", "fpr", "mcc", "auc", "fdr", "exact_recovery", "model_size"]
     table = results.summary(selection, ["indirect*", "indirect1", "indirect* & zero", "each(indirect* & nonzero)"])
     for measure, target, answer in ANSWERS:
@@ -161,8 +165,10 @@ def test_a_target_without_penalized_parameters_is_scored_on_its_own():
 def test_which_fits_are_used():
     values = [[1.0], [2.0], [4.0], [8.0]]
     results = study(
-        cell("a", [0], values, fits={"status": ["ok", "ok", "ok", "error"], "admissible": [False, True, True, True]}),
-        cell("b", [0], values, fits={"status": ["ok", "not_converged", "ok", "ok"]}),
+        replications_of(
+            "a", [0], values, fits={"status": ["ok", "ok", "ok", "error"], "admissible": [False, True, True, True]}
+        ),
+        replications_of("b", [0], values, fits={"status": ["ok", "not_converged", "ok", "ok"]}),
     )
 
     def means(**options):
@@ -176,7 +182,9 @@ def test_which_fits_are_used():
 
 @pytest.mark.parametrize("status", ["error", "not_converged"])
 def test_a_method_that_never_converged_still_shows(status):
-    results = study(cell("good", TRUTH, ESTIMATE), cell("bad", TRUTH, ESTIMATE, fits={"status": status}))
+    results = study(
+        replications_of("good", TRUTH, ESTIMATE), replications_of("bad", TRUTH, ESTIMATE, fits={"status": status})
+    )
     table = results.summary()
     row = one(table, method="bad", measure="rmse", target="penalized")
     assert row["n_used"] == 0 and np.isnan(row["value"])
@@ -198,7 +206,9 @@ def test_the_order_of_stored_rows_does_not_matter():
 def test_paired_difference_is_the_paired_t_interval():
     rng = np.random.default_rng(3)
     a, b = rng.normal(size=(12, 1)) + 0.1 * rng.normal(size=(2, 12, 1))
-    results = study(cell("a", [0], a, fits={"status": ["error"] + ["ok"] * 11}), cell("b", [0], b[:-1]))
+    results = study(
+        replications_of("a", [0], a, fits={"status": ["error"] + ["ok"] * 11}), replications_of("b", [0], b[:-1])
+    )
     row = one(results.differences("a", "mae", "y~x1", level=0.9), method="b", versus="a")
     interval = stats.ttest_rel(np.abs(b[1:-1, 0]), np.abs(a[1:-1, 0])).confidence_interval(0.9)
     assert (row["lower"], row["upper"], row["n_used"]) == pytest.approx((*interval, 10))
@@ -206,12 +216,12 @@ def test_paired_difference_is_the_paired_t_interval():
 
 
 def test_sets_with_different_members_are_not_compared():
-    results = study(cell("a", TRUTH, ESTIMATE), cell("b", TRUTH[:3], ESTIMATE[:, :3]))
+    results = study(replications_of("a", TRUTH, ESTIMATE), replications_of("b", TRUTH[:3], ESTIMATE[:, :3]))
     assert set(results.differences(measures="rmse", targets=["zero", "nonzero"])["target"]) == {"nonzero"}
 
 
 def test_area_under_the_roc_curve_is_the_mann_whitney_statistic():
-    curve = study(cell("m", TRUTH, ESTIMATE)).roc()
+    curve = study(replications_of("m", TRUTH, ESTIMATE)).roc()
     statistic = stats.mannwhitneyu(np.abs(ESTIMATE[:, :2]).ravel(), np.abs(ESTIMATE[:, 2:]).ravel()).statistic
     assert np.trapezoid(curve["tpr"], curve["fpr"]) == pytest.approx(statistic / 64)
     assert tuple(one(curve, cutoff=0)[["tpr", "fpr"]]) == (7 / 8, 2 / 8)
@@ -232,4 +242,4 @@ def test_area_under_the_roc_curve_is_the_mann_whitney_statistic():
 )
 def test_bad_requests(options, message):
     with pytest.raises(InputError, match=message):
-        study(cell("m", TRUTH, ESTIMATE)).summary(**options)
+        study(replications_of("m", TRUTH, ESTIMATE)).summary(**options)

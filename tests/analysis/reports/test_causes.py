@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from made_up import cell, study
+from made_up import replications_of, study
 
 import simstudy
 from simstudy.analysis.reports.caveats import MAX_CAUSES, caveats
@@ -18,7 +18,7 @@ REFIT = "Refitted without the penalty: standard errors and intervals ignore the 
 
 
 def fits(method, messages, **columns):
-    return cell(method, [1], np.arange(len(messages))[:, None], fits={"message": messages, **columns})
+    return replications_of(method, [1], np.arange(len(messages))[:, None], fits={"message": messages, **columns})
 
 
 def test_each_sentence_is_counted_by_method():

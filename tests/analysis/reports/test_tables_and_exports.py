@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from made_up import cell, one, shrinkage_study, study
+from made_up import one, replications_of, shrinkage_study, study
 
 from simstudy import InputError
 from simstudy.analysis.reports.console import print_summary, table_text
@@ -53,8 +53,10 @@ def test_a_wide_table_is_split_and_loses_nothing():
 def test_the_table_says_what_went_wrong(capsys):
     values = np.random.default_rng(0).normal(size=(4, 2))
     results = study(
-        cell("a", [1, np.nan], values, fits={"at_edge": [1, 0, 0, 1], "status": ["ok", "unidentified", "ok", "ok"]}),
-        cell("b", [1, np.nan], values, fits={"status": "error", "message": "It broke."}),
+        replications_of(
+            "a", [1, np.nan], values, fits={"at_edge": [1, 0, 0, 1], "status": ["ok", "unidentified", "ok", "ok"]}
+        ),
+        replications_of("b", [1, np.nan], values, fits={"status": "error", "message": "It broke."}),
         missing=2,
         notes=("A chunk is damaged.",),
     )
@@ -65,7 +67,7 @@ def test_the_table_says_what_went_wrong(capsys):
 
 
 def test_a_study_with_nothing_penalized_is_scored_on_what_it_has():
-    table = build_table(study(cell("ml", [1, 2], [[1, 2], [2, 3], [3, 4]], penalized=False)), View())
+    table = build_table(study(replications_of("ml", [1, 2], [[1, 2], [2, 3], [3, 4]], penalized=False)), View())
     assert table.header[2:] == [("Bias", "unpenalized"), ("RMSE", "unpenalized")]
 
 
@@ -117,5 +119,8 @@ def test_latex_compiles(awkward, tmp_path):
 
 def test_a_method_without_the_targets_is_named():
     values = [[1, 0], [2, 1], [3, 0]]
-    table = build_table(study(cell("lasso", [1, 0], values), cell("oracle", [1, 0], values, penalized=False)), View())
+    table = build_table(
+        study(replications_of("lasso", [1, 0], values), replications_of("oracle", [1, 0], values, penalized=False)),
+        View(),
+    )
     assert any(note.startswith("Not shown") and note.endswith(": oracle.") for note in table.notes)
