@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Discrepancy(ABC):
     """
 
     layout: Layout
+    robust_uses_observed_hessian: ClassVar[bool] = True
 
     def check(self, model: Model) -> None:  # noqa: B027
         """Raise InputError if this estimator cannot fit the model. This runs before any fit."""

@@ -17,10 +17,11 @@ def sampling_covariance(
 ) -> tuple[np.ndarray, float | None]:
     """Cov(θ̂), which is zero outside the `free` coordinates, and the divisor of the robust χ² if there is one.
 
-    `expected` is the expected Hessian. The other two kinds use the observed one, and `robust` takes J from the cases.
+    `expected` is the expected Hessian. `robust` takes J from the cases, and the discrepancy says which Hessian it uses.
     """
     discrepancy, block = discrepancy_of(sample.model), np.ix_(free, free)
-    hessian = expected if kind == "expected" else discrepancy.hessian(sample, theta, observed=True)
+    observed = kind == "observed" or (kind == "robust" and discrepancy.robust_uses_observed_hessian)
+    hessian = discrepancy.hessian(sample, theta, observed=True) if observed else expected
     inverse, covariance, scaling = scaled_inverse(hessian[block] / 2), np.zeros_like(hessian), None
     if kind == "robust":
         product = inverse @ discrepancy.score_products(sample, theta)[block]
