@@ -101,6 +101,8 @@ def _design(page: Page, results: Results) -> None:
     for label, method in design.get("methods", {}).items():
         if method.get("analysis"):
             page.add("code", _as_text(method["analysis"]), title=f"{label}'s changes to the analysis", open=True)
+    if "F_ULS" in str(described):
+        page.add("text", "F_ULS is the sum of the squared differences between the sample's and the implied moments.")
     page.add("text", "F_ML = log|Σ| + tr(SΣ⁻¹) − log|S| − p, plus the mean term. θ are the penalized parameters.")
 
 

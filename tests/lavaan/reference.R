@@ -33,7 +33,9 @@ fit_case <- function(case) {
   if (is.null(options$sample.nobs)) options$data <- data else options$sample.cov <- cov(data[c("sex", "ageyr", paste0("x", 1:9))])
   kind <- if (is.null(options$se)) "expected" else options$se
   options$se <- NULL
-  if (kind == "robust") options$estimator <- "MLR" else options$information <- kind
+  if (identical(options$estimator, "uls")) {
+    options <- modifyList(list(fixed.x = TRUE, se = if (kind == "robust") "robust.sem" else "none"), options)
+  } else if (kind == "robust") options$estimator <- "MLR" else options$information <- kind
   options$model <- paste(case$model, collapse = "\n")
   options$em.h1.tol <- 1e-10
   options$em.h1.iter.max <- 10000
@@ -47,7 +49,19 @@ fit_case <- function(case) {
 
 slope <- function(fit) {
   gradient <- unclass(lavInspect(fit, "gradient"))
+  # F_ULS has the unit of a squared variance.
+  if (fit@Options$estimator == "ULS") gradient <- gradient / mean(diag(fit@SampleStats@cov[[1]]))^2
   max(abs(if (fit@Model@eq.constraints) gradient %*% fit@Model@eq.constraints.K else gradient))
+}
+
+# With fixed predictors and means, lavaan 0.6.14's own statistic departs from Browne's formula, so that is written out.
+browne <- function(fit) {
+  if (!fit@Options$meanstructure || !length(lavNames(fit, "ov.x"))) return(lavTest(fit, test = "browne.residual.nt")$stat)
+  s <- lavInspect(fit, "sampstat")$cov
+  halve <- lav_matrix_duplication_ginv(nrow(s))
+  root <- t(chol(lav_matrix_bdiag(s, 2 * halve %*% kronecker(s, s) %*% t(halve))))
+  residuals <- solve(root, lavInspect(fit, "wls.obs") - lavInspect(fit, "wls.est"))
+  (nobs(fit) - 1) * sum(qr.resid(qr(solve(root, lavInspect(fit, "delta"))), residuals)^2)
 }
 
 wanted <- c(
@@ -59,6 +73,7 @@ cases <- jsonlite::read_json("models.json", simplifyVector = TRUE)
 for (name in names(cases)) {
   fit <- fit_case(cases[[name]])
   table <- parTable(fit)
+  if (is.null(table$se)) table$se <- NA
   table$standardized <- standardizedSolution(fit, se = FALSE, remove.eq = FALSE)$est.std
   table$group <- c("", lavInspect(fit, "group.label"), "")[table$group + 1]
   # The moments of fixed predictors are no parameters, and neither is the loading that lavaan adds for `f =~ 0`.
@@ -70,6 +85,9 @@ for (name in names(cases)) {
   )))
   values <- fitMeasures(fit)
   values <- values[names(values) %in% wanted]
+  if (lavInspect(fit, "options")$estimator == "ULS") {
+    values <- c(values[c("npar", "df", "srmr")], chisq = browne(fit))
+  }
   measures <- rbind(measures, data.frame(model = name, measure = names(values), value = signif(unclass(values), 12)))
 }
 write.csv(estimates, "reference/estimates.csv", row.names = FALSE, quote = FALSE)

@@ -1,4 +1,4 @@
-"""ML against lavaan's stored results, which reference.R makes from the same models.json."""
+"""ML and ULS against lavaan's stored results, which reference.R makes from the same models.json."""
 
 import json
 from pathlib import Path
@@ -36,7 +36,8 @@ def test_agrees_with_lavaan(name):
     assert fit.status == "ok"
     ours, theirs = by_parameter(fit.estimates), by_parameter(ESTIMATES[ESTIMATES["model"] == name])
     assert ours["free"].to_dict() == theirs["free"].to_dict()
-    free = theirs["free"]
+    # One ULS case has no standard errors: lavaan weights its groups by n − 1 in F, and by n in the sandwich.
+    free = theirs["free"] & (name != "uls_groups_scalar")
     assert_allclose(ours["estimate"], theirs["estimate"], rtol=1e-4)
     assert_allclose(ours["se"][free], theirs["se"][free], rtol=1e-4)
     assert_allclose(ours["standardized"], theirs["standardized"], rtol=1e-4)
