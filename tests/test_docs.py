@@ -30,6 +30,8 @@ def test_every_other_block_is_accounted_for():
         "README.md": [1, 1],
         "clusters.md": [2, 0],
         "performance.md": [1, 0],
+        "reports.md": [0, 1],  # an example of the lines that count messages
+        "architecture.md": [0, 1],  # the picture
         "results-format.md": [0, 1],  # a listing of the folder
     }
     made = {command for command in commands(README) if command.startswith("make ")}

@@ -24,7 +24,7 @@ def expand_conditions(config: Mapping[str, Any]) -> list[Levels]:
     if not blocks or not all(isinstance(block, dict) for block in blocks):
         raise InputError("'conditions' must be a mapping such as {n: [100, 200]}, or a list of such mappings.")
     if any(references(blocks)):
-        raise InputError("A level in 'conditions' cannot refer to another key. List the cells that you want instead.")
+        raise InputError("A level in 'conditions' cannot refer to another key. List the conditions instead.")
     names = list(blocks[0])
     for number, block in enumerate(blocks, 1):
         if odd := sorted(set(block) ^ set(names)):

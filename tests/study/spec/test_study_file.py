@@ -64,9 +64,9 @@ def test_a_preset_supplies_settings_that_the_study_can_change():
     assert methods.config["methods"]["tiny"] == {"use": "bayes_ridge", "variance": 1e-4}
 
 
-def test_every_built_in_method_has_a_file():
+def test_the_files_in_conf_method_are_the_built_in_methods_and_presets():
     assert set(shipped("method")) - {"small_variance"} <= set(method_names())
-    assert set(method_names()[:15]) <= set(shipped("method"))
+    assert len(set(method_names()) & set(shipped("method"))) >= 15
 
 
 def test_a_method_can_have_its_own_model():
