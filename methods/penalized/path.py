@@ -18,6 +18,7 @@ from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
 
 _SEARCH_LAMBDAS = 16
+_RUNAWAY = 100.0  # the size of a covariance, in its own unit, that shows an objective without a minimum
 
 
 @dataclass
@@ -138,7 +139,7 @@ def _search_over_factors(sample: Sample, problem: Problem, lambdas: np.ndarray) 
     the path is also followed up from all the factors for as long as they remain, and down again from there. Then the
     weakest of them is removed, and the same is done for the others.
     """
-    model, points = sample.model, _downward(sample, problem, lambdas)
+    model, points = sample.model, _bounded(sample, _downward(sample, problem, lambdas))
     starts, removable = (
         start_values(sample),
         model.factor_coordinates[~(model.factor_coordinates @ (problem.weights == 0))],
@@ -148,19 +149,36 @@ def _search_over_factors(sample: Sample, problem: Problem, lambdas: np.ndarray) 
     attempts = [(theta, len(lambdas) - 1) for theta in (starts.theta, *(scattered_start(sample, s) for s in range(2)))]
     for theta, first in [(starts.theta, middle), *attempts]:
         for _ in removable:
-            upward = _upward(sample, problem, theta, lambdas[: first + 1])
+            upward = _bounded(sample, _upward(sample, problem, theta, lambdas[: first + 1]))
             _keep_better(model, Points(*(array[: first + 1] for array in points)), upward)
             remaining = ((upward.theta != 0) @ removable.T).sum(axis=1) * upward.converged
             if remaining.any():
                 first = int(remaining.argmax())
                 theta = upward.theta[first]
-                below = solve(discrepancy_of(model), problem, theta, lambdas[first:])
+                below = _bounded(sample, solve(discrepancy_of(model), problem, theta, lambdas[first:]))
                 _keep_better(model, Points(*(array[first:] for array in points)), below)
             sizes = removable @ (theta / starts.units) ** 2
             theta = np.where(removable[np.argmin(np.where(sizes > 0, sizes, np.inf))], 0.0, theta)
+            # A removed factor that still covaries with the others would grow back.
+            is_idle = without_effect(sample, expected_hessian(sample, theta))
+            theta = np.where(is_idle & _covariances(model), 0.0, theta)
         if (points.converged & (model.vanished(points.theta != 0) == 0)).any():
             break
     return points
+
+
+def _bounded(sample: Sample, points: Points) -> Points:
+    """The points, of which those that have run off do not count as converged.
+
+    Loadings can shrink toward 0 while the factors' covariances grow without bound. The gradient vanishes on the way.
+    """
+    is_huge = np.abs(points.theta) > _RUNAWAY * start_values(sample).units
+    return points._replace(converged=points.converged & ~(is_huge @ _covariances(sample.model)))
+
+
+def _covariances(model: Model) -> np.ndarray:
+    """A mask (coordinate,) of the covariances that involve a factor."""
+    return np.array([parameter.kind == "covariance" for parameter in model.coordinates])
 
 
 def _downward(sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:

@@ -27,6 +27,9 @@ class AdaptiveLasso(Lasso):
             point = maximize(sample, everything)
             if point.converged and not unidentified(sample, expected_hessian(sample, point.theta), everything).any():
                 return np.abs(point.theta) / self.units(sample)
-        ridge = Ridge(relative=self.relative).fit(sample, seed=0)
-        # Where ridge fails too, equal weights let the path report why.
-        return everything.astype(float) if ridge.theta is None else np.abs(ridge.theta) / self.units(sample)
+        # Ridge has no minimum where correlations can take the place of every loading.
+        for penalty in (Ridge, Lasso):
+            first = penalty(relative=self.relative).fit(sample, seed=0)
+            if first.status == "ok" and first.theta is not None:
+                return np.abs(first.theta) / self.units(sample)
+        return everything.astype(float)  # equal weights let the path report the failure

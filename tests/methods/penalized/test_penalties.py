@@ -190,6 +190,17 @@ def test_factors_with_the_same_items_do_not_settle_at_zero(hs, method, relative)
         assert (path["objective"].to_numpy() < one["objective"].to_numpy() + 1e-6).all()
 
 
+def test_ridge_does_not_let_correlations_take_the_place_of_the_loadings(hs):
+    model = "f1 + f2 + f3 =~ " + " + ".join(f"x{i}" for i in range(1, 10))
+    fit = simstudy.fit(model, hs, "ridge", "loadings", std_lv=True)
+    assert (fit.status, fit.admissible) == ("ok", True)
+    path = fit.path.query("status == 'ok'")
+    one = simstudy.fit(
+        model.replace("f1 + f2 + ", ""), hs, "ridge", "loadings", std_lv=True, lambdas=list(path["lambda"])
+    )
+    assert (path["objective"].to_numpy() < one.path["objective"].to_numpy() + 1e-6).all()
+
+
 def test_a_free_path_does_not_hold_a_factor_whose_loadings_are_penalized(hs):
     fit = simstudy.fit("f =~ x4 + x5 + x6; x1 ~ f", hs, "lasso", "loadings", std_lv=True)
     assert fit.status == "ok"
