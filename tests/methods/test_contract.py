@@ -15,7 +15,6 @@ from simstudy.sem.model.sample import Sample
 from simstudy.sem.syntax.options import Analysis
 
 FAMILIES, METHODS = population_names(), method_names()
-N = 2000
 
 
 @cache
@@ -23,7 +22,8 @@ def problem(family):
     population = build_population({"use": family})
     model = compile_model(Analysis(**population.analysis), population.groups, population.incomplete)
     truth = population.truth(model)
-    draw = population.draw(N, np.random.default_rng(1))
+    # With every cross-loading free only the prior holds the rotation, along which NUTS takes longer as N grows.
+    draw = population.draw(500 if family == "cfa" else 2000, np.random.default_rng(1))
     return Sample.from_columns(model, *draw), truth
 
 
@@ -54,7 +54,7 @@ def test_contract(family, name):
     if fit.draws is not None:
         assert fit.draws.dims == ("chain", "draw", "parameter")
         assert np.allclose(fit.draws.mean(["chain", "draw"]), table["estimate"])
-    assert str(N) in str(fit).replace(",", "")
+    assert str(sample.n) in str(fit).replace(",", "")
     sample.memo.clear()
     assert np.array_equal(method.fit(sample, seed=1).columns["estimate"], fit.columns["estimate"])
 
