@@ -1,12 +1,20 @@
 PYTHON ?= python3
 
-.PHONY: demo test lint
+# The tests that compile little and start few processes.
+QUICK = tests/io tests/sem/syntax tests/sem/model tests/study/spec tests/analysis/measures tests/analysis/reports \
+	tests/populations/test_populations.py tests/populations/test_generators.py tests/cli/test_oversize_models.py \
+	tests/methods/test_published.py
+
+.PHONY: demo test check lint
 
 demo: .venv/installed
 	.venv/bin/simstudy run quickstart
 
 test: .venv-dev/installed
 	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile
+
+check: lint
+	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile $(QUICK)
 
 lint: .venv-dev/installed
 	.venv-dev/bin/ruff check .

@@ -105,7 +105,8 @@ def overhead(folder, share):
     """Processor time for each fit, in a study of two methods with ten parameters."""
     study, replications = open_study(STUDY, WIDE, plugins=[PROBES]), range(1, 1 + max(1, round(2000 * share)))
     condition, cells = next(iter(study.conditions.items()))
-    model, fitter, fits = cells[0].target.model(), Fitter(cells, lambda *_: None), len(cells) * len(replications)
+    model, fitter = cells[0].analysis_model.compile(), Fitter(cells, lambda *_: None)
+    fits = len(cells) * len(replications)
     marks = [time.process_time()]
     samples = [make_sample(model, condition.draw(replication)[0]) for replication in replications]
     marks.append(time.process_time())
