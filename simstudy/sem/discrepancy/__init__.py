@@ -142,6 +142,8 @@ def _curvature(discrepancy: Discrepancy, theta: Array, data: Data, observed: Arr
 def discrepancy_of(model: Model) -> Discrepancy:
     """The discrepancy that the model's `estimator` names. Raises InputError if it cannot fit the model."""
     name = model.analysis.estimator
+    if name == "mlr":
+        raise InputError("lavaan's estimator MLR is the estimator ml with se=robust.")
     if name not in module_names(__name__):
         raise InputError(f"Unknown estimator '{name}'. {suggest(name, module_names(__name__))}")
     module = importlib.import_module(f"{__name__}.{name}")

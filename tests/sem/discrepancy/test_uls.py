@@ -82,6 +82,12 @@ def test_what_needs_a_likelihood_is_refused_by_name(hs):
     assert uls(hs, missing="listwise").measures["ntotal"] == 296
 
 
+@pytest.mark.parametrize(("name", "words"), [("MLR", "se=robust"), ("wlsmv", "Unknown estimator 'wlsmv'")])
+def test_another_estimator_is_refused(hs, name, words):
+    with pytest.raises(simstudy.InputError, match=words):
+        simstudy.fit(MIMIC, hs, estimator=name)
+
+
 def test_a_study_refuses_those_pairs_before_any_fit(tmp_path):
     for overrides in ([], ["methods=lasso", "population.missing={mechanism: mcar, rate: 0.1}"]):
         with pytest.raises(simstudy.InputError, match="estimator uls"):
