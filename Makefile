@@ -10,7 +10,9 @@ QUICK = tests/io tests/sem/syntax tests/sem/model tests/study/spec tests/analysi
 demo: .venv/installed
 	.venv/bin/simstudy run quickstart
 
+# The tests start hundreds of processes, and each would compile the source where Python is told to keep no bytecode.
 test: .venv-dev/installed
+	.venv-dev/bin/python -m compileall -q simstudy methods analysis
 	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile
 
 check: lint

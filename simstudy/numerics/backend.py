@@ -11,19 +11,13 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-# XLA compiles a loop into one machine-code function if it touches fewer bytes than this, and otherwise dispatches
-# its operations one by one. A NUTS step costs a fifth as much inside one function. It must hold no scatter, sort or
-# LAPACK call, which `linalg` helps to avoid. XLA reads the flag once, before its first computation.
-if "xla_backend_extra_options" not in os.environ.get("XLA_FLAGS", ""):
-    _flag = "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=100000000"
-    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {_flag}".strip()
-
 import jax
 import jax.numpy as jnp
+from jax.experimental.xla_metadata import xla_metadata_call
 
 from simstudy.numerics import batching
 
-__all__ = ["TRACES", "batching", "compiled", "jax", "jnp"]
+__all__ = ["TRACES", "as_one_kernel", "batching", "compiled", "jax", "jnp"]
 
 TRACES: Counter[str] = Counter()
 """How often each compiled function has been traced in this process."""
@@ -40,8 +34,10 @@ class Program:
 
         # LLVM's expensive passes add a third to the compilation, and nothing to the speed.
         options: dict[str, Any] = {"xla_llvm_disable_expensive_passes": True}
-        if one_loop:  # handing an operation to the YNNPACK library would split the loop
+        if one_loop:  # handing an operation to the YNNPACK library, or to several threads, would split the loop
             options["xla_cpu_experimental_ynn_fusion_type"] = ""
+            options["xla_disable_hlo_passes"] = "cpu-parallel-task-assigner"
+            options["xla_backend_optimization_level"] = 1  # the loop runs as fast as at level 3, and compiles sooner
         self.static = static
         self.single = jax.jit(counted, static_argnums=range(static), compiler_options=options)
         self.batched = jax.jit(batching.over_lanes(counted), static_argnums=0, compiler_options=options)
@@ -54,6 +50,17 @@ class Program:
 
 def compiled(static: int, one_loop: bool = False) -> Callable[[Callable[..., Any]], Program]:
     return lambda function: Program(function, static, one_loop)
+
+
+def as_one_kernel[F: Callable[..., Any]](function: F) -> F:
+    """The function, marked for XLA to compile into one piece of machine code, its loops included.
+
+    On a CPU, XLA otherwise dispatches a loop's operations one by one, which makes a NUTS step two to five times as
+    slow. It ignores the mark if the function sorts or calls a library such as LAPACK, which `linalg` helps to avoid.
+    """
+    if jax.default_backend() != "cpu":
+        return function
+    return xla_metadata_call(function, xla_cpu_small_call=True, inlineable=False)
 
 
 def _private_cache() -> Path | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.numerics import Array
-from simstudy.numerics.backend import jax, jnp
+from simstudy.numerics.backend import as_one_kernel, jax, jnp
 
 _FUSED = 10_000  # the most multiplications in a product that is written as a sum
 _UNROLLED = 4  # the largest matrix whose sweeps are written out
@@ -78,7 +78,7 @@ def invert(matrix: Array) -> tuple[Array, Array]:
         for k in range(size):
             state = sweep(k, state)
     else:
-        state = jax.lax.fori_loop(0, size, sweep, state)
+        state = as_one_kernel(lambda first: jax.lax.fori_loop(0, size, sweep, first))(state)
     return -state[0], state[1]
 
 

@@ -11,8 +11,9 @@ from numpyro.infer.util import ParamInfo
 
 from simstudy.methods.bayesian.sampler.diagnostics import Diagnostics, diagnose
 from simstudy.methods.bayesian.sampler.interleaving import choose, stepwise
+from simstudy.methods.bayesian.sampler.invariants import without_invariants
 from simstudy.numerics import Array
-from simstudy.numerics.backend import batching, compiled, jax, jnp
+from simstudy.numerics.backend import as_one_kernel, batching, compiled, jax, jnp
 from simstudy.schema import OpenShare, schema
 
 MAX_RHAT = 1.01
@@ -191,7 +192,8 @@ def _advance(
         return model.completed(data, augmented) if is_augmented else data
 
     # Each is jitted so that it is traced once, and so that `stepwise` takes no loop of its own for one of NUTS's.
-    potential = jax.jit(lambda augmented, position: target.potential(position, completed(augmented)))
+    example = jax.tree.map(lambda array: array[0], (chains.augmented, chains.point.z))
+    potential = jax.jit(without_invariants(lambda augmented, z: target.potential(z, completed(augmented)), *example))
 
     @jax.jit
     def redrawn(state: Any, augmented: Any) -> tuple[Any, Any]:
@@ -214,7 +216,7 @@ def _advance(
             target_accept_prob=accept,
             trajectory_length=None,
             model_args=(chain.augmented,),
-            rng_key=jax.random.key(seed),
+            rng_key=jax.random.key(seed, impl="philox4x32"),  # the default, Threefry, adds a fifth to a step
         )
 
         def record(both: tuple[Any, Any]) -> dict[str, Array]:
@@ -247,7 +249,9 @@ def _advance(
         tuned = state.adapt_state
         return Chain(point, tuned.step_size, tuned.inverse_mass_matrix, augmented), final.block, final.steps
 
-    return jax.vmap(one_chain, axis_name="chain")((chains, seeds)) if axes else jax.lax.map(one_chain, (chains, seeds))
+    if axes:
+        return jax.vmap(one_chain, axis_name="chain")((chains, seeds))
+    return as_one_kernel(partial(jax.lax.map, one_chain))((chains, seeds))
 
 
 def _toward_support(state: Any) -> Any:

@@ -31,7 +31,7 @@ def table(fit):
 @pytest.mark.parametrize("name", ["cfa", "mimic", "growth"])
 def test_horseshoe_agrees_with_stan(name):
     workload, stan = stored(name), STAN.query("workload == @name").set_index("parameter")
-    fit = workload.fit("horseshoe", priors=workload.priors, draws=4000, seed=1)
+    fit = workload.fit("horseshoe", priors=workload.priors, draws=16_000, seed=1)
     assert fit.status == "ok"
     assert set(stan.index) == set(fit.draws["parameter"].to_numpy())
     draws = fit.draws.sel(parameter=stan.index.tolist()).transpose("parameter", ...).to_numpy()

@@ -5,11 +5,12 @@ never formed: its vectors u are applied to its rows, and added up over the patte
 the number of missing values in the patterns.
 """
 
+from functools import partial
 from math import gcd
 from typing import Any, NamedTuple
 
 from simstudy.numerics import Array
-from simstudy.numerics.backend import jax, jnp
+from simstudy.numerics.backend import as_one_kernel, jax, jnp
 
 _BATCH_SIZE = 32  # blocks that are swept together. They are sorted, so they lack about equally many variables
 
@@ -68,5 +69,7 @@ def sweep_missing(inverse: Array, missing: Array, weight: Array, scaled: Array) 
         return jnp.moveaxis(array.reshape(*array.shape[:-1], -1, batch_size), -2, 0)
 
     parts = (split(missing), split(weight), split(scaled.swapaxes(0, 1)))
-    sums, found = jax.lax.scan(of_batch, SweepSums(jnp.zeros(()), jnp.zeros_like(inverse)), parts)
+    sums, found = as_one_kernel(partial(jax.lax.scan, of_batch))(
+        SweepSums(jnp.zeros(()), jnp.zeros_like(inverse)), parts
+    )
     return sums, found.transpose(2, 1, 0, 3).reshape(scaled.shape)
