@@ -19,7 +19,7 @@ from simstudy.analysis.measures.jackknife import mean
 from simstudy.analysis.measures.replications import Replications
 from simstudy.analysis.measures.rules import OWN_RULE, parse_rule
 from simstudy.analysis.measures.targets import target_name
-from simstudy.analysis.plots import Where, nominal_level, rows_where
+from simstudy.analysis.plots import Where, rows_where
 from simstudy.analysis.reports.rounding import condition_text
 from simstudy.analysis.results import Results
 from simstudy.errors import InputError, listing, suggest
@@ -39,7 +39,9 @@ def plot_selection(results: Results, where: Where = None, rule: str | None = Non
             target_name(p): share for p, share in shares if p.penalized and np.isfinite(share)
         }
         truths |= {
-            target_name(p): t for p, t in zip(replications.parameters, replications.truth, strict=True) if p.penalized
+            target_name(p): t
+            for p, t in zip(replications.parameters, replications.typical_truth, strict=True)
+            if p.penalized
         }
     if not (rates := {method: shares for method, shares in rates.items() if shares}):
         raise NotAvailable("No method has penalized parameters to which the rule applies.")
@@ -68,17 +70,18 @@ def plot_zip(results: Results, parameter: str, where: Where = None, **options: b
     found = [
         (replications, j)
         for replications, j in found
-        if np.isfinite(replications.zero_if_removed("lower")[:, j] + replications.truth[j]).any()
+        if np.isfinite(replications.zero_if_removed("lower")[:, j] + replications.truth[..., j]).any()
     ]
     if not found:
         raise NotAvailable(f"No method has both intervals and a true value for {parameter}.")
+    varies = any(np.isnan(replications.typical_truth[j]) for replications, j in found)
     figure, grid = panel_grid(len(found), 5, 2.6, sharex=True, sharey=True)
     for axes, (replications, j) in zip(grid, found, strict=True):
-        _zip(axes, replications, j, method_styles(results.methods)[replications.method]["color"])
-        if level := nominal_level(results, replications.method):
+        _zip(axes, replications, j, varies, method_styles(results.methods)[replications.method]["color"])
+        if level := results.nominal_level(replications.method):
             axes.axhline(100 * level, color="black", linewidth=0.7, linestyle=":")
     figure.suptitle(f"{escaped(parameter)}\n{_condition_title(results, by_method[0], 85)}", fontsize=10)
-    axis_labels(figure, "Interval", "Centile of |error| / half-width")
+    axis_labels(figure, "Interval minus the true value" if varies else "Interval", "Centile of |error| / half-width")
     return figure
 
 
@@ -110,13 +113,11 @@ def _heat_map(table: pd.DataFrame, real: int) -> Figure:
     return figure
 
 
-def _zip(axes: Axes, replications: Replications, j: int, colour: str) -> None:
-    """Draw one method's intervals for parameter j, ranked by |centre − truth| / half-width."""
-    truth, usable = (
-        replications.truth[j],
-        np.isfinite(replications.zero_if_removed("lower")[:, j] + replications.zero_if_removed("upper")[:, j]),
-    )
-    lower, upper = replications.zero_if_removed("lower")[usable, j], replications.zero_if_removed("upper")[usable, j]
+def _zip(axes: Axes, replications: Replications, j: int, varies: bool, colour: str) -> None:
+    """Draw the intervals for parameter j, ranked by |centre − truth| / half-width. A truth that `varies` is 0."""
+    truth, shift = (0.0, replications.truth[..., j]) if varies else (replications.typical_truth[j], 0.0)
+    lower, upper = (replications.zero_if_removed(limit)[:, j] - shift for limit in ("lower", "upper"))
+    lower, upper = lower[usable := np.isfinite(lower + upper)], upper[usable]
     # Measured from the interval's centre, a distance above 1 is exactly a miss, even if the interval is lopsided.
     distance = np.abs(lower + upper - 2 * truth) / np.maximum(upper - lower, 1e-100)
     order, covers = np.argsort(distance), (lower <= truth) & (truth <= upper)

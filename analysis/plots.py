@@ -17,7 +17,7 @@ from simstudy.analysis.figures.labels import (
     legend,
 )
 from simstudy.analysis.figures.panels import SMALL_FONT, WIDTH, panel_grid, style_axes
-from simstudy.analysis.measures.definitions import find_measure
+from simstudy.analysis.measures.registry import find_measure
 from simstudy.analysis.reports.rounding import condition_text, level_text
 from simstudy.analysis.reports.tables import SET_WORDS, View
 from simstudy.analysis.results import Results
@@ -124,14 +124,8 @@ def ideal_value(results: Results, measure: str) -> float | None:
     """The value that a perfect method would have, or None. Coverage has none if the methods' levels differ."""
     if measure != "coverage":
         return find_measure(measure).ideal
-    levels = {nominal_level(results, method) for method in results.methods} - {None}
+    levels = {results.nominal_level(method) for method in results.methods} - {None}
     return levels.pop() if len(levels) == 1 else None
-
-
-def nominal_level(results: Results, method: str) -> float | None:
-    """The level of a method's intervals, or None if it follows a factor or the method states none."""
-    level = results.design.get("methods", {}).get(method, {}).get("settings", {}).get("level")
-    return level if isinstance(level, float) else None
 
 
 def check_factor(results: Results, name: str) -> None:
@@ -161,7 +155,10 @@ def facets(rows: pd.DataFrame, factors: list[str], **shared: Any) -> tuple[Figur
     height = 3.4 if len(groups) <= 2 else 2.1 + 0.16 * len(factors)
     figure, grid = panel_grid(len(groups), 3 if last % 3 == 0 else 4, height, 0.6, **shared)
     for axes, (levels, _) in zip(grid, groups, strict=True):
-        words = [escaped(condition_text({name: level}), 30) for name, level in zip(factors, levels, strict=True)]
+        words = [
+            escaped(condition_text({name: level}), 30 if len(groups) < 4 else 24)
+            for name, level in zip(factors, levels, strict=True)
+        ]
         axes.set_title("\n".join(words), fontsize=9)
     return figure, [(axes, block) for axes, (_, block) in zip(grid, groups, strict=True)]
 

@@ -1,18 +1,22 @@
 """The stored tables of a study, and the summaries that are computed from them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from simstudy.analysis.measures.design_effects import design_effects
 from simstudy.analysis.measures.paired import differences
 from simstudy.analysis.measures.replications import Replications, RowLookup
 from simstudy.analysis.measures.roc import roc_curves
 from simstudy.analysis.measures.summary import Choice, Request, summarize
-from simstudy.errors import InputError
+from simstudy.analysis.measures.targets import USUAL_TARGETS
+from simstudy.errors import InputError, suggest
+
+_MAX_LEVELS = 50
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -51,12 +55,30 @@ class Results:
         return tuple(
             name
             for name in self.factors
-            if self.fits[name].nunique(dropna=False) > 1 or any(c[name] != planned[0][name] for c in planned)
+            if self.fits[name].nunique(dropna=False) > 1 or any(c.get(name) != planned[0].get(name) for c in planned)
         ) or ("n",)
 
     def default_rule(self, method: str) -> str:
         """The selection rule that applies to a method when the user names none."""
         return self.design.get("methods", {}).get(method, {}).get("rule", "threshold")
+
+    def nominal_level(self, method: str) -> float | None:
+        """The level of a method's intervals, which is .95 unless it states one, or None if it follows a factor."""
+        level = self.design.get("methods", {}).get(method, {}).get("settings", {}).get("level", 0.95)
+        return level if isinstance(level, float) else None
+
+    def split_by(self, *names: str) -> Results:
+        """These results with each named drawn value, such as `drawn_size`, as a further factor."""
+        for name in names:
+            if name not in (drawn := self.design.get("drawn", ())):
+                raise InputError(f"'{name}' is no drawn value of this study. {suggest(name, drawn)}")
+            if (count := self.fits[name].nunique()) > _MAX_LEVELS:
+                raise InputError(
+                    f"'{name}' took {count:,} values, and a factor may have {_MAX_LEVELS}. Draw it from a list."
+                )
+        added = [name for name in dict.fromkeys(names) if name not in self.factors]
+        columns = {name: self.fits[name].array.take(self.estimates["fit"].to_numpy()) for name in added}
+        return replace(self, estimates=self.estimates.assign(**columns), factors=(*self.factors, *added))
 
     def conditions(self, common: bool = False, admissible: bool = False) -> Iterator[list[Replications]]:
         """For each condition that has stored fits, a list of each method's replications."""
@@ -97,6 +119,24 @@ class Results:
         Each difference uses the samples on which both methods converged.
         """
         return differences(self, Request.parse(measures, targets, rules), versus, level, common, admissible)
+
+    def design_effects(
+        self,
+        measures: Choice = "rmse",
+        targets: Choice = None,
+        rules: Choice = None,
+        *,
+        order: int | None = None,
+        common: bool = False,
+        admissible: bool = False,
+    ) -> pd.DataFrame:
+        """A table of each factor's and interaction's `share` of the variance in a measure, with its `mcse`.
+
+        The method is one of the factors. `share` is of the variance between the cells of the design, and `eta_squared`
+        of that between single replications. `order` limits the number of factors in an interaction.
+        """
+        request = Request.parse(measures, targets or USUAL_TARGETS, rules)
+        return design_effects(self, request, order, not targets, common, admissible)
 
     def roc(
         self, score: str = "threshold", target: str = "penalized", *, common: bool = False, admissible: bool = False

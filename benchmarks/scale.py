@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 import simstudy
-from simstudy.study.execution.fitting import Fitter, make_sample
+from simstudy.study.execution.fitting import Fitter
 from simstudy.study.runner import open_study
 from simstudy.study.spec.planning import factor_kinds, make_manifest
 from simstudy.study.store.chunks import VALUES, FitRecord, ParameterRows, encode
@@ -53,15 +53,12 @@ def store(folder, share, chunk_fits=500):
     target = Store(folder)
     target.register(make_manifest(study, dict.fromkeys(study.conditions, study.replications), []))
     for cell in study.cells:
-        rows = ParameterRows(
-            cell.analysis_model.compile().parameters,
-            cell.analysis_model.truth.values,
-            cell.analysis_model.truth.standardized,
-        )
+        rows = ParameterRows(cell.analysis_model.compile().parameters)
+        truths = rows.truths(*cell.analysis_model.truth[:2])
         blank = FitRecord(cell.key, cell.label, cell.condition.levels, 0, "ok", "", 0.1, 100, True, 0.1, rows=rows)
         for first in range(1, replications, chunk_fits):
             values = rng.normal(size=(chunk_fits, 5, len(rows.parameters)))
-            columns = [dict(zip(VALUES, numbers, strict=False)) for numbers in values]
+            columns = [dict(zip(VALUES, numbers, strict=False)) | truths for numbers in values]
             records = [blank._replace(replication=first + i, columns=columns[i]) for i in range(chunk_fits)]
             target.save("chunks", encode(records, factor_kinds(study)))
     sizes = [path.stat().st_size for path in folder.glob("chunks/*")]
@@ -104,15 +101,15 @@ def memory(folder, share):
 def overhead(folder, share):
     """Processor time for each fit, in a study of two methods with ten parameters."""
     study, replications = open_study(STUDY, WIDE, plugins=[PROBES]), range(1, 1 + max(1, round(2000 * share)))
-    condition, cells = next(iter(study.conditions.items()))
-    model, fitter = cells[0].analysis_model.compile(), Fitter(cells, lambda *_: None)
+    cells = next(iter(study.conditions.values()))
+    fitter = Fitter(cells, lambda *_: None)
     fits = len(cells) * len(replications)
     marks = [time.process_time()]
-    samples = [make_sample(model, condition.draw(replication)[0]) for replication in replications]
+    datasets = [fitter._draw(replication)[0] for replication in replications]
     marks.append(time.process_time())
-    results = [(cell, cell.method.fit(sample, 1)) for cell in cells for sample in samples]
+    results = [(j, own, cell.method.fit(own.sample, 1)) for j, cell in enumerate(cells) for own in datasets]
     marks.append(time.process_time())
-    records = [fitter._record(cell, 1, fit, 0.0) for cell, fit in results]
+    records = [fitter._record(*result, 0.0) for result in results]
     marks.append(time.process_time())
     encode(records[:1], factor_kinds(study))  # imports
     marks.append(time.process_time())

@@ -43,17 +43,18 @@ def write_store(folder: str, rows: int) -> None:
     store.register(make_manifest(study, dict.fromkeys(study.conditions, replications), []))
     for cell in study.cells:
         truth, levels = cell.analysis_model.truth, cell.condition.levels
-        table = ParameterRows(cell.analysis_model.compile().parameters, truth.values, truth.standardized)
+        table = ParameterRows(cell.analysis_model.compile().parameters)
+        truths = table.truths(truth.values, truth.standardized)
         assert len(table.kept) == len(table.parameters) == PARAMETERS
         for start in range(1, replications + 1, CHUNK):
             records = []
             for replication in range(start, min(start + CHUNK, replications + 1)):
                 se = rng.uniform(0.9, 1.1, PARAMETERS) / np.sqrt(levels["n"])
-                estimate = rng.normal(table.truths[0], se)
+                estimate = rng.normal(truths["truth"], se)
                 columns = {"estimate": estimate, "se": se, "lower": estimate - 2 * se, "upper": estimate + 2 * se}
                 columns |= {name: rng.random(PARAMETERS) for name in ("p_positive", "hdi_level", "inclusion")}
                 fit = {"seconds": 1.0, "admissible": True, "discrepancy": rng.random(), "rows": table}
-                columns["standardized"] = estimate
+                columns |= truths | {"standardized": estimate}
                 records.append(FitRecord(cell.key, cell.label, levels, replication, "ok", "", columns=columns, **fit))
             store.save("chunks", encode(records, factor_kinds(study)))
 

@@ -1,6 +1,4 @@
 # What every study starts from. A study file's keys replace these.
-defaults:
-  - executor: local
-  - _self_
-
 seed: 1
+executor:
+  use: local

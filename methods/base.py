@@ -5,19 +5,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar, Literal
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 lazy import pandas as pd
 
 from simstudy.errors import InputError
 from simstudy.methods.record import Statistic
+from simstudy.schema import build, check_keys, field_defaults, field_names
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Moments, observed_moments
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.symmetry import Symmetry
 from simstudy.sem.syntax.selectors import Parameter
 lazy from simstudy.methods.display import summary_html, summary_text
+lazy from simstudy.sem.discrepancy import log_likelihood_at
 lazy from simstudy.sem.inference.indices import FitIndex, Fitted, fit_indices, fit_measures
 
 Status = Literal["ok", "not_converged", "unidentified", "error"]
@@ -25,11 +28,47 @@ Status = Literal["ok", "not_converged", "unidentified", "error"]
 _MIRRORED = {"lower": "upper", "upper": "lower"} | {name: name for name in ("estimate", "standardized", "p_positive")}
 
 
+class Fingerprint(NamedTuple):
+    """What decides the fits of a method whose code is not Python. Stored fits are added to only while it stays so."""
+
+    code: str
+    files: Mapping[str, Path]  # those that the code reads, by name
+    versions: Mapping[str, str]  # of the software that runs it. A change is noted, and not refused
+
+
 class Method(ABC):
     """A subclass is a `schema` whose fields are its settings. `registry.register` gives it a name."""
 
     name: ClassVar[str]
     formula: ClassVar[str] = ""  # one line of plain text, for reports
+
+    @classmethod
+    def setting_names(cls, given: Iterable[str] = ()) -> list[str]:
+        """The names of its settings. A method that takes any setting counts the `given` names among them."""
+        return field_names(cls)
+
+    @classmethod
+    def setting_defaults(cls) -> dict[str, Any]:
+        return field_defaults(cls)
+
+    @classmethod
+    def check_settings(cls, settings: Mapping[str, Any], where: str) -> None:
+        check_keys(settings, cls.setting_names(settings if isinstance(settings, Mapping) else ()), where)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any], where: str) -> Self:
+        return build(cls, settings, where)
+
+    @classmethod
+    def fingerprint(cls) -> Fingerprint | None:
+        """None for a method in Python, whose code a study follows by itself."""
+        return None
+
+    def stated_settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in field_names(self)}
+
+    def warm_up(self) -> None:  # noqa: B027
+        """Do what a process needs before its first fit, so that a study does not count it in that fit's time."""
 
     @property
     def rule(self) -> str:
@@ -159,17 +198,32 @@ class Fit:
     @property
     def moments(self) -> Moments | None:
         """The fitted moments, by which the fit to the sample and to the population is measured."""
-        return None if self.theta is None else observed_moments(self.model.layout, self.theta)
+        if self.theta is None:
+            return None
+        return self.sample.memo.get(("moments", self.theta.tobytes())) or observed_moments(
+            self.model.layout, self.theta
+        )
 
     @cached_property
     def measures(self) -> Mapping[str, Any]:
         """Fit measures under lavaan's names, at `moments`, together with the diagnostics."""
         found: dict[str, Statistic] = {"ntotal": self.sample.n, "dropped": self.sample.dropped}
-        if "logl" in self.diagnostics and (moments := self.moments):
-            logl, npar = float(self.diagnostics["logl"]), float(self.diagnostics["npar"])
-            scaling = float(self.diagnostics.get("chisq.scaling.factor", 0)) or None
-            found |= fit_measures(Fitted(self.sample, self.theta, moments, logl, npar, scaling))
+        if (moments := self.moments) and (fitted := self.fitted(moments)):
+            found |= fit_measures(fitted)
         return found | self.diagnostics
+
+    def fitted(self, moments: Moments) -> Fitted | None:
+        """What the fit indices are computed from, given this fit's `moments`.
+
+        A method that states no `logl` and `npar` gets those of its θ, in which a penalized 0 is no parameter.
+        """
+        if not {"logl", "npar"} <= self.diagnostics.keys() and self.theta is None:
+            return None
+        stated: Mapping[str, Any] = self.diagnostics
+        logl = stated["logl"] if "logl" in stated else log_likelihood_at(self.sample, self.theta)
+        npar = stated["npar"] if "npar" in stated else np.sum(~self.model.penalized | (self.theta != 0))
+        scaling = float(stated.get("chisq.scaling.factor", 0)) or None
+        return Fitted(self.sample, self.theta, moments, float(logl), float(npar), scaling)
 
     @property
     def indices(self) -> Mapping[str, FitIndex]:

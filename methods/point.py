@@ -6,7 +6,7 @@ from simstudy.errors import listing
 from simstudy.methods.base import Fit, Method
 from simstudy.sem.inference.criteria import information_criteria
 from simstudy.sem.inference.identification import expected_hessian, unidentified
-from simstudy.sem.inference.standardized import inadmissibility, standardize
+from simstudy.sem.inference.standardized import inadmissibility, solutions
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
 
@@ -16,11 +16,12 @@ NO_START = "No start values give a positive definite covariance matrix. Check th
 def point_fit(method: Method, sample: Sample, theta: np.ndarray, logl: float, npar: float) -> Fit:
     """The Fit at one point θ (coordinate,), without standard errors."""
     logl, flaw = float(logl), inadmissibility(sample.model, theta)
+    standardized, sample.memo["moments", theta.tobytes()] = solutions(sample, theta)
     return Fit(
         method=method,
         sample=sample,
         parameters=sample.model.parameters,
-        columns={"estimate": sample.model.values(theta), "standardized": standardize(sample, theta)},
+        columns={"estimate": sample.model.values(theta), "standardized": standardized},
         message=flaw,
         admissible=not flaw,
         theta=theta,

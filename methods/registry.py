@@ -11,7 +11,7 @@ lazy import yaml
 from simstudy.discovery import module_names
 from simstudy.errors import InputError, suggest
 from simstudy.methods.base import Method
-from simstudy.schema import build, schema
+from simstudy.schema import schema
 
 _BAYESIAN = (
     "bayes",
@@ -72,4 +72,4 @@ def method_class(name: str) -> type[Method]:
 def make_method(name: str, settings: Mapping[str, Any], where: str = "") -> Method:
     """The method or preset with this name, built from `settings`, which override those of a preset."""
     preset = {key: value for key, value in presets().get(name, {}).items() if key != "use"}
-    return build(method_class(name), preset | dict(settings), where)
+    return method_class(name).from_settings(preset | dict(settings), where)

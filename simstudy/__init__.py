@@ -1,6 +1,7 @@
 """Simulation studies of penalties and shrinkage priors in structural equation models."""
 
 # Each is loaded on first use, so that `simstudy --help` and reading results never import JAX.
+lazy from simstudy.analysis.measures.registry import register_measure
 lazy from simstudy.api import as_population, fit, simulate
 lazy from simstudy.errors import InputError
 lazy from simstudy.io.examples import holzinger_swineford
@@ -14,10 +15,11 @@ lazy from simstudy.methods.scales import penalty_strength, prior_scale
 lazy from simstudy.populations.contract import Draw, Population
 lazy from simstudy.populations.registry import register_population
 lazy from simstudy.study.runner import run
+lazy from simstudy.study.spec.own_statistics import register_statistic
 lazy from simstudy.study.store.reading import load
 
 __all__ = [
     "DataWarning", "Draw", "Fit", "InputError", "Method", "NumPyroMethod", "Penalty", "Population", "ShrinkagePrior",
     "as_population", "fit", "holzinger_swineford", "load", "penalty_strength", "prior_scale", "register",
-    "register_population", "run", "simulate",
+    "register_measure", "register_population", "register_statistic", "run", "simulate",
 ]  # fmt: skip

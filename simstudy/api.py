@@ -40,15 +40,16 @@ def fit(
 
 def fit_each(model: str, data: Any, methods: Sequence[str], options: Mapping[str, Any]) -> dict[str, Fit]:
     """Fit several methods to one sample. A setting goes to those that have it, or sits under one method's name."""
-    fields = {name: field_names(method_class(name)) for name in methods}
-    check_keys(options, ["seed", *_MODEL_OPTIONS, *_READING_OPTIONS, *fields, *(k for f in fields.values() for k in f)])
+    common = ["seed", *_MODEL_OPTIONS, *_READING_OPTIONS, *methods]
+    fields = {name: method_class(name).setting_names(key for key in options if key not in common) for name in methods}
+    check_keys(options, [*common, *(key for keys in fields.values() for key in keys)])
 
     def pick(keys: Sequence[str]) -> dict[str, Any]:
         return {key: value for key, value in options.items() if key in keys}
 
     chosen = {}
     for name, keys in fields.items():
-        check_keys(own := options.get(name, {}), keys, name)
+        method_class(name).check_settings(own := options.get(name, {}), name)
         chosen[name] = make_method(name, pick(keys) | dict(own))
     refuse_inactive_settings(chosen.values())
     seed = build(_Chance, {"seed": options.get("seed", 0)}).seed

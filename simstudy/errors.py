@@ -1,7 +1,8 @@
 """The errors that users see, and phrases for their messages."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -10,6 +11,15 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """A run stopped for a reason outside the study, such as a full disk. What was saved stays valid."""
+
+
+@contextmanager
+def prefixed(where: str) -> Iterator[None]:
+    """Put `where` before the message of an InputError."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -44,6 +44,15 @@ def field_names(cls: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(cls)]
 
 
+def field_defaults(cls: Any) -> dict[str, Any]:
+    """The default of each of a schema's settings that has one."""
+    found = {
+        field.name: field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        for field in dataclasses.fields(cls)
+    }
+    return {name: value for name, value in found.items() if value is not dataclasses.MISSING}
+
+
 def check_keys(values: Any, known: Iterable[str], where: str = "") -> None:
     """Refuse a mapping that has a key outside `known`. `where` is its dotted place in the study file."""
     if not isinstance(values, Mapping):

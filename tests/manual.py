@@ -36,7 +36,8 @@ def run_blocks(text, folder):
     """Run a page's code blocks in order, as one program. A block that starts `# NAME.ext` is that file."""
     steps = []
     for language, code in BLOCK.findall(text):
-        if name := re.match(r"# ([\w.-]+\.(?:yaml|py))\n", code):
+        if name := re.match(r"# ([\w./-]+\.(?:yaml|py|R))\n", code):
+            (Path(folder) / name[1]).parent.mkdir(exist_ok=True)
             steps.append(f"__import__('pathlib').Path({name[1]!r}).write_text({code!r})")
         elif language == "bash":
             steps.append(f"__import__('subprocess').run(['bash', '-ec', {code!r}], check=True)")

@@ -1,5 +1,7 @@
 """Each benchmark command in the manual runs, at a small size. Nothing here is timed."""
 
+import shutil
+
 import pytest
 from manual import MANUAL, ROOT, commands, shell
 
@@ -14,6 +16,7 @@ SMALL = {
     "scale.py store": ("store --share 0.0002", "load 2,000 estimates"),
     "sizes.py": ("'6 items'", "6 items, horseshoe"),
     "speed.py": ("ml --workloads cfa", "ML, cfa: simstudy"),
+    "study_costs.py": ("--share 0.003", "to R and back"),
     "summarize_large.py": ("0.01", "0.01 million rows"),
 }
 
@@ -22,6 +25,8 @@ SMALL = {
     "command", sorted({c.removeprefix(PREFIX) for page in MANUAL for c in commands(page) if c.startswith(PREFIX)})
 )
 def test_a_benchmark_runs(command, tmp_path):
+    if command == "study_costs.py" and not shutil.which("Rscript"):
+        pytest.skip("R is not installed")
     arguments, words = SMALL[command]
     (tmp_path / "benchmarks").symlink_to(ROOT / "benchmarks")
     (tmp_path / "tests").symlink_to(ROOT / "tests")

@@ -5,6 +5,7 @@ test_study_slurm.
 """
 
 import re
+import shutil
 
 import pytest
 import typer
@@ -21,6 +22,8 @@ PAGES = [page for page in MANUAL if blocks(page, "python") or blocks(page, "bash
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run(page, tmp_path):
+    if blocks(page, "r") and not shutil.which("Rscript"):
+        pytest.skip("R is not installed")
     run_blocks(page.read_text(), tmp_path)
 
 

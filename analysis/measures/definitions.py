@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from simstudy.analysis.measures.jackknife import JackknifeEstimate, mean, variance_terms
+from simstudy.analysis.measures.jackknife import JackknifeEstimate, mean, median_terms, variance_terms
 from simstudy.analysis.measures.replications import Replications
 from simstudy.analysis.measures.selection import Selection, area_under_curve
 from simstudy.analysis.measures.targets import WHOLE_MODEL, Targets
-from simstudy.errors import InputError, suggest
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class Measure:
     is_share: bool = False  # its error has the divisor n, so that one parameter's is √(p(1 − p)/n)
     ideal: float | None = None
     all_fits: bool = False  # it also counts the fits that failed
+    better: Literal["lower", "higher"] | None = None  # for a measure that has no `ideal`
 
 
 def _average(terms: Callable[[Replications], np.ndarray]) -> Callable[[Replications, Targets], JackknifeEstimate]:
@@ -55,11 +55,19 @@ def _covers(replications: Replications) -> np.ndarray:
     return np.where(undefined, np.nan, (lower <= replications.truth) & (replications.truth <= upper))
 
 
+def _sampled(replications: Replications) -> np.ndarray:
+    """The values whose spread is the sampling variance: the estimates or, where the truth varies, their errors."""
+    return replications.error if replications.truth_varies else replications["estimate"]
+
+
 def _se_ratio(replications: Replications, targets: Targets) -> JackknifeEstimate:
     """√mean(SE²) / SD(estimate), both from the fits that have an SE."""
-    spread = variance_terms(np.where(np.isfinite(replications["se"]), replications["estimate"], np.nan))
-    empirical = mean(spread, targets.totals).root()
-    model = mean(np.where(np.isnan(spread), np.nan, replications["se"] ** 2), targets.totals).root()
+    both = np.isfinite(replications["se"] + _sampled(replications))
+    empirical = targets.mean_of(variance_terms, np.where(both, _sampled(replications), np.nan)).root()
+    model = targets.mean_of(
+        lambda squares: np.where(np.isfinite(squares).sum(axis=0) > 2, squares, np.nan),
+        np.where(both, replications["se"] ** 2, np.nan),
+    ).root()
     with np.errstate(invalid="ignore", divide="ignore"):
         return JackknifeEstimate(model.values / empirical.values, model.used & (empirical.value > 0))
 
@@ -70,12 +78,12 @@ def _of_used_fits(column: str) -> Callable[[Replications], JackknifeEstimate]:
 
 
 def _rate(
-    title: str, words: str, compute: Callable[[Selection], JackknifeEstimate], target: str = "penalized"
+    title: str, words: str, compute: Callable[[Selection], JackknifeEstimate], target: str, better: Any
 ) -> Measure:
-    return Measure(title, words, compute, "selection", target, is_share=True)
+    return Measure(title, words, compute, "selection", target, is_share=True, better=better)
 
 
-def _of_fit(title: str, words: str, compute: Callable[[Replications], JackknifeEstimate], **flags: bool) -> Measure:
+def _of_fit(title: str, words: str, compute: Callable[[Replications], JackknifeEstimate], **flags: Any) -> Measure:
     return Measure(title, words, compute, "fit", WHOLE_MODEL, ideal=None, **flags)
 
 
@@ -98,12 +106,23 @@ DEFINITIONS = {
     "relative_bias": Measure(
         "Relative bias", "(estimate − truth) / truth", _average(_relative_error), target="nonzero", ideal=0
     ),
-    "mae": Measure("MAE", "mean absolute error", _average(lambda replications: np.abs(replications.error))),
-    "rmse": Measure("RMSE", "root mean squared error", _root_average(lambda replications: replications.error**2)),
+    "median_bias": Measure(
+        "Median bias",
+        "median of estimate − truth, which can cancel within a set",
+        lambda replications, targets: targets.mean_of(median_terms, replications.error),
+        target="nonzero",
+        ideal=0,
+    ),
+    "mae": Measure(
+        "MAE", "mean absolute error", _average(lambda replications: np.abs(replications.error)), better="lower"
+    ),
+    "rmse": Measure(
+        "RMSE", "root mean squared error", _root_average(lambda replications: replications.error**2), better="lower"
+    ),
     "empirical_se": Measure(
         "Empirical SE",
         "SD of the estimates",
-        _root_average(lambda replications: variance_terms(replications["estimate"])),
+        lambda replications, targets: targets.mean_of(variance_terms, _sampled(replications)).root(),
     ),
     "model_se": Measure("Model SE", "root mean square of the reported SEs", _root_average(lambda c: c["se"] ** 2)),
     "se_ratio": Measure("SE ratio", "model SE / empirical SE", _se_ratio, target="nonzero", ideal=1),
@@ -111,15 +130,33 @@ DEFINITIONS = {
         "Coverage", "share of intervals that hold the truth", _average(_covers), target="nonzero", is_share=True
     ),
     "width": Measure("Width", "mean width of the intervals", _average(_width), target="nonzero"),
-    "tpr": _rate("TPR", "share of real effects selected", Selection.true_positive_rate, "nonzero"),
-    "fpr": _rate("FPR", "share of true zeros selected", Selection.false_positive_rate, "zero"),
-    "fdr": Measure("FDR", "share of the selected that are true zeros", Selection.false_discovery_rate, "selection"),
-    "mcc": Measure("MCC", "Matthews correlation of selection and truth", Selection.matthews, "selection"),
-    "exact_recovery": _rate("Exact", "share of fits that select just the real effects", Selection.exact_recovery),
+    "tpr": _rate("TPR", "share of real effects selected", Selection.true_positive_rate, "nonzero", "higher"),
+    "fpr": _rate("FPR", "share of true zeros selected", Selection.false_positive_rate, "zero", "lower"),
+    "fdr": Measure(
+        "FDR", "share of the selected that are true zeros", Selection.false_discovery_rate, "selection", better="lower"
+    ),
+    "mcc": Measure(
+        "MCC", "Matthews correlation of selection and truth", Selection.matthews, "selection", better="higher"
+    ),
+    "exact_recovery": _rate(
+        "Exact", "share of fits that select just the real effects", Selection.exact_recovery, "penalized", "higher"
+    ),
     "model_size": Measure("Size", "number of penalized parameters selected", Selection.model_size, "selection"),
-    "auc": Measure("AUC", "chance that a real effect is ranked above a true zero", area_under_curve),
+    "auc": Measure("AUC", "chance that a real effect is ranked above a true zero", area_under_curve, better="higher"),
     "discrepancy": _of_fit(
-        "Discrepancy", "ML discrepancy of the fitted from the population's moments", _of_used_fits("discrepancy")
+        "Discrepancy",
+        "ML discrepancy of the fitted from the population's moments",
+        _of_used_fits("discrepancy"),
+        better="lower",
+    ),
+    "congruence": _of_fit(
+        "Congruence",
+        "Tucker's coefficient of the estimated and true loadings",
+        _of_used_fits("congruence"),
+        better="higher",
+    ),
+    "prediction_error": _of_fit(
+        "Prediction error", "mean squared error on new cases", _of_used_fits("prediction_error"), better="lower"
     ),
     "convergence": _of_fit(
         "Converged",
@@ -138,10 +175,4 @@ DEFINITIONS = {
         all_fits=True,
     ),
 }
-MEASURES = tuple(DEFINITIONS)
-
-
-def find_measure(name: str) -> Measure:
-    if name not in DEFINITIONS:
-        raise InputError(f"Unknown measure '{name}'. {suggest(name, MEASURES)}")
-    return DEFINITIONS[name]
+STANDARDIZABLE = ("mean", "bias", "directed_bias", "relative_bias", "median_bias", "mae", "rmse", "empirical_se")

@@ -53,7 +53,11 @@ def mean(terms: np.ndarray, totals: Callable[[np.ndarray], np.ndarray] = np.asar
     `totals` sums the columns into targets. By default each column is a target.
     """
     present = np.isfinite(terms)
-    sums, counts = totals(np.where(present, terms, 0.0)), totals(present)
+    return ratio(totals(np.where(present, terms, 0.0)), totals(present))
+
+
+def ratio(sums: np.ndarray, counts: np.ndarray) -> JackknifeEstimate:
+    """Σ sums / Σ counts over the replications, for arrays of the shape (replication, target)."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return JackknifeEstimate(_without_each(sums) / _without_each(counts), counts > 0)
 
@@ -69,6 +73,22 @@ def variance_terms(values: np.ndarray) -> np.ndarray:
         squares = (values - np.where(present, values, 0.0).sum(axis=0) / n) ** 2
         variance = np.where(present, squares, 0.0).sum(axis=0) / (n - 1)
         return np.where(n > 2, (n * squares - variance) / (n - 2), np.nan)
+
+
+def median_terms(values: np.ndarray) -> np.ndarray:
+    """Terms whose mean is each column's median m, and whose standard error is that of m. They are NaN if n < 3.
+
+    Leaving one value out hardly moves a median, so its jackknife fails. The terms are m plus its influence function,
+    ± 1/(2f(m)). The density f comes from the spacing of the quantiles ½ ± z/(2√n) (McKean and Schrader, 1984).
+    """
+    terms = np.full(values.shape, np.nan)
+    for j, present in enumerate(np.isfinite(values).T):
+        if (n := present.sum()) > 2:
+            reach = min(1.96 / (2 * np.sqrt(n)), 0.5)
+            low, median, high = np.quantile(column := values[present, j], [0.5 - reach, 0.5, 0.5 + reach])
+            signs = np.sign(column - median)
+            terms[present, j] = median + (signs - signs.mean()) / (signs.std() or 1) * (high - low) / (4 * reach)
+    return terms
 
 
 def _without_each(rows: np.ndarray) -> np.ndarray:

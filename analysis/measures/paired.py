@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 lazy from scipy.special import stdtrit
 
-from simstudy.analysis.measures.definitions import DEFINITIONS
+from simstudy.analysis.measures.registry import find_measure
 from simstudy.analysis.measures.replications import Replications
 from simstudy.analysis.measures.summary import LongTable, Request, TargetCheck
 from simstudy.analysis.measures.targets import Targets
@@ -44,12 +44,14 @@ def _add_pair(
     table: LongTable, request: Request, replications: Replications, other: Replications, mine: Targets, theirs: Targets
 ) -> None:
     """Add the rows of one method minus another, for the targets that hold the same parameters under both."""
+    paired, other_paired = replications.paired_with(other), other.paired_with(replications)
+    if replications.lookup.is_drawn:  # the sets then have a row for each fit that is used
+        mine, theirs = Targets(paired, request.targets), Targets(other_paired, request.targets)
     position = {name: j for j, name in enumerate(theirs.names)}
     shared = [(i, position[name]) for i, name in enumerate(mine.names) if name in position]
     shared = [(i, j) for i, j in shared if mine.members(i) == theirs.members(j)]
-    paired, other_paired = replications.paired_with(other), other.paired_with(replications)
     for a, b in zip(request.evaluate(paired, mine), request.evaluate(other_paired, theirs), strict=True):
-        columns = [(0, 0)] if DEFINITIONS[a.measure].scope == "fit" else [c for c in shared if c[0] < len(a.names)]
+        columns = [(0, 0)] if find_measure(a.measure).scope == "fit" else [c for c in shared if c[0] < len(a.names)]
         left, right = [i for i, _ in columns], [j for _, j in columns]
         difference = a.estimate.take(left).minus(b.estimate.take(right))
         keep = np.isfinite(difference.value) | (not paired.used.any())

@@ -1,6 +1,6 @@
 """The fits of one method in one condition, as matrices of replications by parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -39,6 +39,8 @@ class RowLookup:
         self.replication = results.fits["replication"].to_numpy()
         self.fit_of_row = results.estimates["fit"].to_numpy(dtype=None if len(results.estimates) else int)
         self.penalized = results.estimates["penalized"].to_numpy()
+        self.is_drawn = bool(results.design.get("drawn"))
+        self.memo: dict[Any, Any] = {}  # what a measure computes once for the whole study
         self.text = {name: _codes(results.estimates[name]) for name in ("parameter", "kind", "group", "label")}
 
     def conditions(self, common: bool, admissible: bool) -> Iterator[list[Replications]]:
@@ -66,12 +68,8 @@ class RowLookup:
         text = [words[codes[examples]] for codes, words in self.text.values()]
         free = [True] * len(examples)
         parameters = tuple(map(Parameter, *text, free, self.penalized[examples].tolist(), strict=True))
-        truth = self.estimates["truth"][examples]
         order = np.argsort(self.replication[fits])
-        return Replications(
-            self, method, parameters, np.where(np.abs(truth) < ZERO, 0.0, truth),
-            fits[order], estimate_rows[order], used[fits[order]],
-        )  # fmt: skip
+        return Replications(self, method, parameters, examples, fits[order], estimate_rows[order], used[fits[order]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,23 +78,27 @@ class Replications:
 
     `fits`, of shape (fit,), holds their positions in the table of fits, in the order of replication, and `used` says
     which of them the measures count. `estimate_rows`, of shape (fit, parameter), holds their positions in the table of
-    estimates, or -1. `truth` has the shape (parameter,).
+    estimates, or -1, and `example_rows` one such position for each parameter.
+
+    `truth`, `penalized` and the masks made from them have the shape (parameter,) or, in a study that draws its
+    conditions, (used fit, parameter).
     """
 
     lookup: RowLookup
     method: str
     parameters: tuple[Parameter, ...]
-    truth: np.ndarray
+    example_rows: np.ndarray
     fits: np.ndarray
     estimate_rows: np.ndarray
     used: np.ndarray
+    renamed: Mapping[str, str] = frozendict()  # the stored column that is read in place of another
     _matrices: dict[str, np.ndarray] = field(default_factory=dict, init=False)
 
     def __getitem__(self, column: str) -> np.ndarray:
         """A column of the table of estimates, as a matrix of shape (used fit, parameter)."""
         if column not in self._matrices:
-            rows = self.estimate_rows[self.used]
-            self._matrices[column] = np.where(rows >= 0, self.lookup.estimates[column][rows], np.nan)
+            rows, stored = self.estimate_rows[self.used], self.lookup.estimates[self.renamed.get(column, column)]
+            self._matrices[column] = np.where(rows >= 0, stored[rows], np.nan)
         return self._matrices[column]
 
     def fit_column(self, column: str) -> np.ndarray:
@@ -109,8 +111,31 @@ class Replications:
         return {name: results.fits[name].iloc[self.fits[0]] for name in results.factors}
 
     @cached_property
+    def truth_varies(self) -> bool:
+        return self.lookup.is_drawn and bool(self.used.any())
+
+    @cached_property
+    def truth(self) -> np.ndarray:
+        column = self.renamed.get("truth", "truth")
+        truth = self["truth"] if self.truth_varies else self.lookup.estimates[column][self.example_rows]
+        return np.where(np.abs(truth) < ZERO, 0.0, truth)
+
+    @cached_property
     def penalized(self) -> np.ndarray:
-        return np.array([parameter.penalized for parameter in self.parameters], dtype=bool)
+        rows = self.estimate_rows[self.used] if self.truth_varies else self.example_rows
+        return self.lookup.penalized[rows].astype(bool) & (rows >= 0)
+
+    @cached_property
+    def typical_truth(self) -> np.ndarray:
+        """Each parameter's true value (parameter,) or, if that varies, NaN."""
+        if not self.truth_varies:
+            return self.truth
+        least, greatest = np.fmin.reduce(self.truth), np.fmax.reduce(self.truth)
+        return np.where(least == greatest, least, np.nan)
+
+    def standardized(self) -> Replications:
+        """These replications with the standardized estimates and true values in place of the raw ones."""
+        return replace(self, renamed=frozendict(estimate="standardized", truth="true_standardized"))
 
     @cached_property
     def error(self) -> np.ndarray:

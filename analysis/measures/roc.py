@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.measures.jackknife import JackknifeEstimate, mean
+from simstudy.analysis.measures.jackknife import JackknifeEstimate, ratio
 from simstudy.analysis.measures.rules import parse_rule
 from simstudy.analysis.measures.summary import LongTable, TargetCheck
 from simstudy.analysis.measures.targets import BY_TRUTH, candidates
@@ -29,11 +29,11 @@ def roc_curves(results: Results, score: str, target: str, common: bool, admissib
     ):
         check.targets(replications)
         scores, chosen = kind.score(replications), candidates(target, replications)
-        real, null = (scores[:, chosen & BY_TRUTH[name](replications)] for name in ("nonzero", "zero"))
-        complete = ~np.isnan(np.hstack([real, null])).any(axis=1)
-        real, null = real[complete], null[complete]
-        if real.size and null.size:
-            steps = [np.quantile(values, QUANTILES, method="lower") for values in (real, null)]
+        masks = [chosen & BY_TRUTH[name](replications) for name in ("nonzero", "zero")]
+        complete = ~(np.isnan(scores) & (masks[0] | masks[1])).any(axis=1)
+        real, null = (np.where(mask, scores, np.nan)[complete][:, np.atleast_2d(mask).any(axis=0)] for mask in masks)
+        if not (np.isnan(real).all() or np.isnan(null).all()):
+            steps = [np.nanquantile(values, QUANTILES, method="lower") for values in (real, null)]
             cutoffs = np.unique(np.concatenate([*steps, [-np.inf]]))[::-1]
             tpr, fpr = _share_above(real, cutoffs), _share_above(null, cutoffs)
             table.add(
@@ -45,5 +45,6 @@ def roc_curves(results: Results, score: str, target: str, common: bool, admissib
 
 
 def _share_above(scores: np.ndarray, cutoffs: np.ndarray) -> JackknifeEstimate:
-    """The mean share of `scores`, of shape (replication, parameter), that lies above each cutoff."""
-    return mean(np.column_stack([(scores > cutoff).mean(axis=1) for cutoff in cutoffs]))
+    """The share of `scores` (replication, parameter) that lies above each cutoff. NaN is no score."""
+    above = np.column_stack([(scores > cutoff).sum(axis=1) for cutoff in cutoffs])
+    return ratio(above, np.broadcast_to((~np.isnan(scores)).sum(axis=1, keepdims=True), above.shape))

@@ -45,36 +45,36 @@ class Selection:
 
     def model_size(self) -> JackknifeEstimate:
         """The mean number of selected parameters. Parameters that are held equal count once."""
-        first_equal, sizes = self.replications.first_equal, []
-        for members in self.targets.candidates.T.astype(bool):
-            chosen = np.flatnonzero(members)[np.argsort(first_equal[members], kind="stable")]
-            starts = np.flatnonzero(np.diff(first_equal[chosen], prepend=-1))
-            distinct = np.maximum.reduceat(self.selected[:, chosen], starts, axis=1)
-            sizes.append(distinct.sum(axis=1) if len(chosen) else np.full(len(distinct), np.nan))
-        return mean(np.array(sizes).reshape(len(sizes), len(self.selected)).T)
+        order = np.argsort(self.replications.first_equal, kind="stable")
+        starts = np.flatnonzero(np.diff(self.replications.first_equal[order], prepend=-1))
+        sizes = np.full((len(self.selected), self.targets.candidates.shape[-1]), np.nan)
+        for position, members in enumerate(np.moveaxis(self.targets.candidates, -1, 0) > 0):
+            distinct = np.maximum.reduceat(np.where(members, self.selected, 0.0)[:, order], starts, axis=1)
+            sizes[:, position] = np.where(members.any(axis=-1), distinct.sum(axis=1), np.nan)
+        return mean(sizes)
 
     @cached_property
     def _counts(self) -> list[np.ndarray]:
         """TP, FP, FN and TN, each of shape (used fit, set). They are NaN where the rule left a member undecided."""
-        sets = self.targets.candidates
-        undecided = (np.isnan(self.selected) & (self.real | self.null)) @ sets > 0
+        sums = self.targets.candidate_sums
+        undecided = sums(np.isnan(self.selected) & (self.real | self.null)) > 0
         kinds = [(self.selected == answer) & truth for answer in (1, 0) for truth in (self.real, self.null)]
-        return [np.where(undecided, np.nan, kind @ sets) for kind in kinds]
+        return [np.where(undecided, np.nan, sums(kind)) for kind in kinds]
 
     @cached_property
     def _mixed(self) -> np.ndarray:
         """For each set, whether it holds both real effects and true zeros."""
-        return (self.real @ self.targets.candidates > 0) & (self.null @ self.targets.candidates > 0)
+        return (self.targets.candidate_sums(self.real) > 0) & (self.targets.candidate_sums(self.null) > 0)
 
 
 def area_under_curve(replications: Replications, targets: Targets) -> JackknifeEstimate:
     """The chance that a real effect has a larger |standardized estimate| than a true zero. Ties count half."""
     score = RULE_KINDS["threshold"].score(replications)
     real, null = BY_TRUTH["nonzero"](replications), BY_TRUTH["zero"](replications)
-    areas = np.full((len(score), targets.candidates.shape[1]), np.nan)
-    for position, members in enumerate(targets.candidates.T.astype(bool) & (real | null)):
-        positives, negatives = (members & real).sum(), (members & null).sum()
-        if positives and negatives and len(score):
-            ranks = rankdata(score[:, members], axis=1)[:, real[members]].sum(axis=1)
-            areas[:, position] = (ranks - positives * (positives + 1) / 2) / (positives * negatives)
+    areas = np.full((len(score), targets.candidates.shape[-1]), np.nan)
+    for position, members in enumerate((np.moveaxis(targets.candidates, -1, 0) > 0) & (real | null)):
+        positives, negatives = (members & real).sum(axis=-1), (members & null).sum(axis=-1)
+        if np.any(pairs := positives * negatives) and len(score):
+            ranks = (rankdata(np.where(members, score, np.inf), axis=1) * (members & real)).sum(axis=1)
+            areas[:, position] = (ranks - positives * (positives + 1) / 2) / np.where(pairs, pairs, np.nan)
     return mean(areas)

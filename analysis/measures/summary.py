@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.measures.definitions import DEFINITIONS, MEASURES, find_measure
 from simstudy.analysis.measures.jackknife import JackknifeEstimate
+from simstudy.analysis.measures.registry import find_measure, measure_names
 from simstudy.analysis.measures.replications import Replications
 from simstudy.analysis.measures.rules import OWN_RULE, parse_rule
 from simstudy.analysis.measures.selection import Selection
@@ -53,7 +53,9 @@ class Request:
     @classmethod
     def parse(cls, measures: Choice, targets: Choice, rules: Choice) -> Request:
         request = cls(
-            chosen_names(measures, MEASURES), chosen_names(targets, DEFAULT_TARGETS), chosen_names(rules, (OWN_RULE,))
+            chosen_names(measures, measure_names()),
+            chosen_names(targets, DEFAULT_TARGETS),
+            chosen_names(rules, (OWN_RULE,)),
         )
         for measure in request.measures:
             find_measure(measure)
@@ -66,7 +68,7 @@ class Request:
         rules = {asked: own if asked == OWN_RULE else asked for asked in self.rules}
         selections: dict[str, Selection] = {}
         for name in self.measures:
-            measure = DEFINITIONS[name]
+            measure = find_measure(name)
             if measure.scope == "fit":
                 yield MeasureResult(name, "", "", np.array([WHOLE_MODEL], dtype=object), measure.compute(replications))
             elif measure.scope == "parameters":
@@ -148,7 +150,7 @@ def _add(table: LongTable, replications: Replications, result: MeasureResult, re
 
     If there is no fit to use, every target gets a row with n_used 0.
     """
-    measure, estimate = DEFINITIONS[result.measure], result.estimate
+    measure, estimate = find_measure(result.measure), result.estimate
     keys = {"rule": result.rule, "measure": result.measure}
     if not replications.used.any() and not measure.all_fits:
         known = replications.parameters or measure.scope == "fit"

@@ -26,7 +26,7 @@ class Page:
         self.blocks: list[dict[str, Any]] = []
 
     def add(self, kind: str, content: Any, **details: Any) -> None:
-        """Append a block, whose `kind` is section, heading, text, warnings, code, grid, table or markup."""
+        """Append a block, whose `kind` is section, heading, text, findings, warnings, code, grid, table or markup."""
         self.blocks.append({"kind": kind, "content": content, **details})
 
     def figure(self, name: str, caption: str, draw: Callable[..., Figure], *arguments: Any, **options: Any) -> None:

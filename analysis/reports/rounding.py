@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 ABSENT = "-"
@@ -37,6 +37,17 @@ def level_text(level: Any) -> str:
 
 def condition_text(condition: Mapping[str, Any], separator: str = ", ") -> str:
     return separator.join(f"{name} = {level_text(level)}" for name, level in condition.items())
+
+
+def count_text(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def series(items: Iterable[object], limit: int = 6) -> str:
+    """Items as in "a, b and c", cut short when there are many."""
+    words = [str(item) for item in items]
+    words = [*words[: limit - 1], f"{len(words) - limit + 1} others"] if len(words) > limit else words
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _digits(number: float, places: int) -> str:

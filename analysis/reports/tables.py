@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from simstudy.analysis.measures.definitions import DEFINITIONS, find_measure
+from simstudy.analysis.measures.registry import find_measure
 from simstudy.analysis.measures.rules import OWN_RULE, parse_rule
 from simstudy.analysis.measures.summary import Choice, chosen_names
-from simstudy.analysis.measures.targets import WHOLE_MODEL
+from simstudy.analysis.measures.targets import FALLBACK_TARGETS, USUAL_TARGETS, WHOLE_MODEL
 from simstudy.analysis.reports.caveats import caveats
 from simstudy.analysis.reports.rounding import ABSENT, condition_text, with_error
 from simstudy.analysis.results import Results
@@ -58,7 +58,7 @@ class View:
         if self.targets:
             return self.long_table(results, chosen_names(self.measures, ("bias", *HEADLINE[1:])), self.targets)
         measures = chosen_names(self.measures, HEADLINE)
-        long_table = self.long_table(results, measures, ("penalized", "zero", "nonzero", "unpenalized"))
+        long_table = self.long_table(results, measures, USUAL_TARGETS)
         best = {name: _best_target(long_table, name) for name in measures}
         return long_table[long_table["target"] == long_table["measure"].map(best).astype(str)]
 
@@ -76,7 +76,7 @@ def build_table(results: Results, view: View, rows: pd.DataFrame | None = None, 
     header = [(key.capitalize(), "") for key in keys] + [("Fits", "used")]
     for name in measures:
         target = "" if "target" in keys else target_of[name][0]
-        header.append((DEFINITIONS[name].title, SET_WORDS.get(target, target)))
+        header.append((find_measure(name).title, SET_WORDS.get(target, target)))
     sections = {}
     for levels, block in rows.groupby(list(results.varying), observed=True, dropna=False, sort=False):
         lines: dict[tuple[str, ...], dict[str, Any]] = {}
@@ -96,12 +96,12 @@ def _best_target(long_table: pd.DataFrame, measure: str) -> str:
     """The set that a measure is shown for: its default or, if the study has no such set, the nearest that it has."""
     own = find_measure(measure).target
     scored = set(long_table.loc[(long_table["measure"] == measure) & (long_table["n_used"] > 0), "target"])
-    return next((target for target in (own, "penalized", "unpenalized") if target in scored), own)
+    return next((target for target in (own, *FALLBACK_TARGETS) if target in scored), own)
 
 
 def _entries(line: dict[str, Any], measures: list[str]) -> list[str]:
     """A row's texts: the number of fits used, and then each value, with [n] if it rests on another number of fits."""
-    counts = {name: entry["n_used"] for name, entry in line.items() if not DEFINITIONS[name].all_fits}
+    counts = {name: entry["n_used"] for name, entry in line.items() if not find_measure(name).all_fits}
     used = max(counts.values() or [entry["n_used"] for entry in line.values()])
     texts = [str(used)]
     for name in measures:
@@ -116,7 +116,7 @@ def _legend(measures: list[str]) -> list[str]:
     if set(measures) <= set(HEADLINE) and {"directed_bias", "tpr", "fpr"} <= set(measures):
         words = "Bias < 0: shrunk toward 0. TPR, FPR: share of true non-zeros, zeros selected."
     else:
-        words = " ".join(f"{DEFINITIONS[name].title}: {DEFINITIONS[name].words}." for name in measures)
+        words = " ".join(f"{find_measure(name).title}: {find_measure(name).words}." for name in measures)
     return [f"In brackets: Monte Carlo standard error. A lone {ABSENT} means not defined there.", words]
 
 

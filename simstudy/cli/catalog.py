@@ -1,6 +1,5 @@
 """`simstudy new` and `simstudy list`."""
 
-import dataclasses
 import json
 import shlex
 from pathlib import Path
@@ -13,9 +12,11 @@ from simstudy.errors import InputError, suggest
 lazy from simstudy.io.files import read_text
 lazy from simstudy.methods.registry import method_class, method_names
 lazy from simstudy.populations.registry import population_class, population_names
+lazy from simstudy.schema import field_defaults, field_names
 lazy from simstudy.study.canonical import canonical, describe
 lazy from simstudy.study.plugins.loading import load_plugins
-lazy from simstudy.study.spec.loader import CONF, find_study, read_yaml, shipped
+lazy from simstudy.study.spec.composition import CONF, read_yaml, shipped
+lazy from simstudy.study.spec.loader import find_study
 
 
 def new(
@@ -72,8 +73,9 @@ def _settings(name: str) -> str:
         cls = population_class(name)
     else:
         raise InputError(f"Nothing is called '{name}'. {suggest(name, [*files, *method_names(), *population_names()])}")
-    lines = [f"# {getattr(cls, 'formula', name)}"]
-    for field in dataclasses.fields(cls):
-        default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        lines.append(f"{field.name}: {'???' if default is dataclasses.MISSING else json.dumps(canonical(default))}")
-    return "\n".join(lines)
+    is_method = name in method_names()
+    names, usual = (
+        (cls.setting_names(), cls.setting_defaults()) if is_method else (field_names(cls), field_defaults(cls))
+    )
+    lines = [f"{key}: {json.dumps(canonical(usual[key])) if key in usual else '???'}" for key in names]
+    return "\n".join([f"# {getattr(cls, 'formula', name)}", *lines])

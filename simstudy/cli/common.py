@@ -17,7 +17,12 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of res
 Jobs = Annotated[int | None, typer.Option(min=1, help="Worker processes. By default, one for each granted core.")]
 Plugins = Annotated[
     list[Path] | None,
-    typer.Option(metavar="FILE", help="A Python file that registers methods or populations. Repeatable."),
+    typer.Option(
+        metavar="FILE", help="A Python or R file that registers methods, populations or measures. Repeatable."
+    ),
+]
+Multirun = Annotated[
+    bool, typer.Option("--multirun", "-m", help="Make a factor of each sweep, such as population=weak,strong.")
 ]
 
 

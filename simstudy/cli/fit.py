@@ -21,7 +21,7 @@ lazy from simstudy.io.options import DataWarning
 lazy from simstudy.methods.base import Fit
 lazy from simstudy.methods.display import comparison_text, printable, summary_text
 lazy from simstudy.study.plugins.loading import load_plugins
-lazy from simstudy.study.spec.loader import parse_settings
+lazy from simstudy.study.spec.overrides import parse_settings
 
 _TABLES = ("estimates.csv", "fits.csv", "population.yaml")
 

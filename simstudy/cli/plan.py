@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, print_table, say
+from simstudy.cli.common import Jobs, Multirun, Out, Overrides, Plugins, StudyName, print_table, say
 from simstudy.errors import listing
 lazy from simstudy.methods.display import number
 lazy from simstudy.sem.syntax.selectors import Parameter
@@ -22,6 +22,7 @@ lazy from simstudy.study.runner import open_study
 lazy from simstudy.study.spec.config import Shard
 lazy from simstudy.study.spec.design import Cell, Study
 lazy from simstudy.study.spec.planning import make_manifest
+lazy from simstudy.study.spec.yamlfile import as_yaml
 
 _MAX_CONDITIONS, _MAX_COLUMNS, _MAX_PARAMETERS = 40, 6, 60
 
@@ -32,12 +33,18 @@ def plan(
     out: Out = None,
     jobs: Jobs = None,
     plugin: Plugins = None,
+    multirun: Multirun = False,
+    resolved: Annotated[bool, typer.Option("--resolved", help="Only print the composed study, as a file.")] = False,
     trial: Annotated[bool, typer.Option(help="Time a few fits of each method.")] = True,
     full: Annotated[bool, typer.Option("--all", help="Show every condition and true value.")] = False,
 ) -> None:
     """Check a study, and show its true values and cost. Nothing is saved."""
-    checked, store = open_folder(open_study(study, overrides or (), jobs, plugin or ()), out)
+    checked = open_study(study, overrides or (), jobs, plugin or (), multirun)
     precision.check(checked)
+    if resolved:
+        print(as_yaml(checked.source.config), end="")
+        return
+    checked, store = open_folder(checked, out)
     planned = dict.fromkeys(checked.conditions, checked.replications)
     store.check([make_manifest(checked, planned, store.manifests())])
     units = missing_work(checked, planned, store.finished(), Shard())
@@ -76,7 +83,8 @@ def _print_truth(study: Study, full: bool) -> None:
         kept = [dict(column) for column in columns][: None if full else _MAX_COLUMNS]
         values_of = {p: tuple(column.get(p, "") for column in kept) for column in kept for p in column}
         numbers = ["all"] if len(columns) == 1 else [f"#{listing(same, 4)}" for same in columns.values()]
-        say(f"\nTrue values for {listing(labels)} (* is penalized)")
+        first = ", in the first replication" if any(condition.scenario.drawn for condition in study.conditions) else ""
+        say(f"\nTrue values for {listing(labels)}{first} (* is penalized)")
         rows = [["Condition", *numbers[: len(kept)]], *_truth_rows(values_of, full)]
         _print_some(rows, None if full else _MAX_PARAMETERS, "parameters")
         if len(kept) < len(columns):

@@ -13,7 +13,7 @@ lazy from simstudy.analysis.reports.export import to_csv
 lazy from simstudy.analysis.reports.output import Output
 lazy from simstudy.methods.base import Fit
 lazy from simstudy.study.replay import Replay
-lazy from simstudy.study.spec.loader import parse_settings
+lazy from simstudy.study.spec.overrides import parse_settings
 
 _TABLES = ("estimates.csv", "path.csv", "draws.csv")
 

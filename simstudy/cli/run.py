@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from simstudy.cli.common import Jobs, Out, Overrides, Plugins, StudyName, say
+from simstudy.cli.common import Jobs, Multirun, Out, Overrides, Plugins, StudyName, say
 from simstudy.errors import InputError
+lazy from simstudy.analysis.measures.registry import own_measures
 lazy from simstudy.analysis.reports.caveats import caveats
 lazy from simstudy.analysis.reports.console import print_summary
 lazy from simstudy.errors import RunError
@@ -29,9 +30,11 @@ def run(
     jobs: Jobs = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Compute only part I of N, from 1 to N.")] = None,
     plugin: Plugins = None,
+    multirun: Multirun = False,
 ) -> None:
     """Run, resume or extend a study, and print its summary."""
-    job = Job(open_study(study, overrides or (), jobs, plugin or ()), out, Shard.parse(shard), ProgressReporter(True))
+    checked = open_study(study, overrides or (), jobs, plugin or (), multirun)
+    job = Job(checked, out, Shard.parse(shard), ProgressReporter(True))
     try:
         with raising_on_sigterm(KeyboardInterrupt()):  # a scheduler's request to stop is treated as Ctrl-C
             job.start()
@@ -45,7 +48,8 @@ def run(
         say("\n".join([*job.notes, f"See how far the whole study is: simstudy status {folder}"]))
     else:
         _print_summary(job)
-        say(f"\nMore measures: simstudy summarize {folder}\nFigures:       simstudy report {folder}")
+        words = folder + "".join(f" --plugin {shlex.quote(str(path))}" for path in plugin or () if own_measures())
+        say(f"\nMore measures: simstudy summarize {words}\nFigures:       simstudy report {words}")
 
 
 def _print_summary(job: Job) -> None:

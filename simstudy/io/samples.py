@@ -31,14 +31,10 @@ def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
     `data` is a data frame, a mapping of columns or a file's path. Covariances can be a frame for each group.
     """
     names = parse(analysis.model).observed
-    if analysis.group in names:
-        raise InputError(f"'{analysis.group}' defines the groups, so it cannot also be a variable of the model.")
     if reading.sample_nobs and isinstance(data, Mapping) and all(isinstance(v, pd.DataFrame) for v in data.values()):
         analysis = dataclasses.replace(analysis, group=analysis.group or GROUP_COLUMN)
         data = pd.concat([matrix.assign(**{str(analysis.group): group}) for group, matrix in data.items()])
-    frame = _as_frame(data, [*names, *filter(None, [analysis.group])], reading)
-    column_positions(frame.columns.tolist(), names)
-    check_declared_columns(reading, frame.columns)
+    frame = _checked_frame(data, names, analysis.group, reading)
     if reading.sample_nobs:
         values = without_codes(numeric_columns(frame, names, reading), names, reading)
         return from_covariances(analysis, frame, values, *_groups(frame, analysis.group, reading), reading)
@@ -60,6 +56,30 @@ def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
             "a predictor under fixed_x, or every variable that the model explains."
         )
     return sample
+
+
+def read_cases(
+    path: Path, names: Sequence[str], group: str | None, reading: Reading
+) -> tuple[np.ndarray, tuple[str, ...], np.ndarray | None]:
+    """A file's checked values (case, name), its groups, and each case's position among them or -1."""
+    frame = _checked_frame(path, names, group, reading)
+    if looks_like_covariances(frame, names):
+        raise InputError(f"{path} looks like a covariance matrix, and only cases can be resampled.")
+    frame, values = _cases(frame, names, reading)
+    groups, membership = _groups(frame, group, reading)
+    if membership is not None and (lacking := (membership < 0).sum()):
+        warn(f"{lacking} of {len(values)} cases were left out, because they lack a group.")
+    return values, groups, membership
+
+
+def _checked_frame(data: Any, names: Sequence[str], group: str | None, reading: Reading) -> pd.DataFrame:
+    """The user's table, which has each of the columns that the model and the options name."""
+    if group in names:
+        raise InputError(f"'{group}' defines the groups, so it cannot also be a variable of the model.")
+    frame = _as_frame(data, [*names, *filter(None, [group])], reading)
+    column_positions(frame.columns.tolist(), names)
+    check_declared_columns(reading, frame.columns)
+    return frame
 
 
 def _cases(frame: pd.DataFrame, names: Sequence[str], reading: Reading) -> tuple[pd.DataFrame, np.ndarray]:

@@ -1,16 +1,16 @@
 """The contract between a population and the study that draws from it."""
 
 import dataclasses
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from simstudy.errors import InputError
+from simstudy.populations.accuracy import PopulationMoments
 from simstudy.sem.model.compiled import Model
-from simstudy.sem.model.layout import Moments
+from simstudy.sem.model.sample import Sample
 
 MAX_VALUES = 200_000_000
 
@@ -21,12 +21,20 @@ class Draw(NamedTuple):
     columns: dict[str, np.ndarray]  # NaN marks a missing value
     membership: np.ndarray | None = None  # each case's position in `Population.groups`
 
+    def as_sample(self, model: Model) -> Sample:
+        """The data as a read-only sample for this model."""
+        sample = Sample.from_columns(model, self.columns, self.membership if len(model.groups) > 1 else None)
+        for rows in sample.groups:
+            rows.flags.writeable = False  # the next method gets the same array
+        return sample
+
 
 class Truth(NamedTuple):
     """True values, raw and standardized, by (parameter, group). An absent key or NaN means that none is defined."""
 
     values: Mapping[tuple[str, str], float]
     standardized: Mapping[tuple[str, str], float]
+    omitted: Mapping[tuple[str, str], float] = frozendict()  # by (factor, group), Σλ² of loadings that the model lacks
 
 
 class Population(ABC):
@@ -68,20 +76,29 @@ class Population(ABC):
         values = self.true_values()
         return Truth({(name, group): float(values[name]) for name in values for group in model.groups}, {})
 
-    def discrepancy(self, model: Model, fitted: Moments) -> float:
-        """F_ML between the population's moments and the fitted ones, or NaN where that is not defined."""
-        return math.nan
+    def moments_of(self, model: Model) -> PopulationMoments | None:
+        """The means and covariances of the model's columns, before any value is made missing, if they are known."""
+        return None
+
+    def data_digest(self, names: Iterable[str]) -> dict[str, str]:
+        """What decides these variables' values besides `content`. It guards stored results, and seeds nothing."""
+        return {}
 
     def content(self) -> dict[str, Any]:
         """A description of the population as JSON. It seeds the samples, and guards stored results against a change."""
         return {"use": self.name, **(dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {})}
 
+    def check_size(self, n: int) -> None:
+        """Refuse a sample size that cannot be drawn."""
+        if (size := n * len(self.variables)) > MAX_VALUES:
+            raise InputError(
+                f"A sample of {n:,} has {size:,} cells, and the limit is {MAX_VALUES:,}. Use fewer cases or variables."
+            )
 
-def check_sample_size(n: int, population: Population) -> None:
-    if (size := n * len(population.variables)) > MAX_VALUES:
-        raise InputError(
-            f"A sample of {n:,} has {size:,} cells, and the limit is {MAX_VALUES:,}. Use fewer cases or variables."
-        )
+
+def group_sizes(shares: np.ndarray, n: int) -> np.ndarray:
+    """The whole numbers of cases, n in all, that come nearest to these shares."""
+    return np.diff(np.floor(np.cumsum([0, *shares]) * n + 0.5 + 1e-9).astype(int))
 
 
 def with_checks(draw: Callable[..., Draw]) -> Callable[..., Draw]:
@@ -91,7 +108,7 @@ def with_checks(draw: Callable[..., Draw]) -> Callable[..., Draw]:
     """
 
     def checked_draw(self: Population, n: int, rng: np.random.Generator) -> Draw:
-        check_sample_size(n, self)
+        self.check_size(n)
         drawn, who = draw(self, n, rng), f"The population '{self.name}'"
         if not isinstance(drawn, Draw) or (drawn.membership is None) != (len(self.groups) == 1):
             raise InputError(f"{who} must return simstudy.Draw(columns), with a membership if it has several groups.")

@@ -64,7 +64,9 @@ def family_defaults(name: str) -> Mapping[str, Any]:
 def build_population(config: Mapping[str, Any], where: str = "population") -> Population:
     if not isinstance(config, Mapping) or (config.get("use") is None and config.get("model") is None):
         check_keys(config, ["use", *field_names(_Written)], where)
-        raise InputError("A population needs 'model', lavaan syntax with values, or 'use', the name of a family.")
+        raise InputError(
+            "A population needs 'model', lavaan syntax with values, or 'use', a family's name, or in a study 'data'."
+        )
     name, given = config.get("use"), {key: value for key, value in config.items() if key != "use"}
     if name is None:
         written = build(_Written, _with_blocks(given, where), where)

@@ -1,7 +1,6 @@
 """A population that follows a structural equation model."""
 
 import dataclasses
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,8 @@ import numpy as np
 
 from simstudy.errors import InputError, listing, suggest
 from simstudy.numerics.definiteness import correlation
-from simstudy.populations.contract import Draw, Population, Truth, check_sample_size
+from simstudy.populations.accuracy import PopulationMoments
+from simstudy.populations.contract import Draw, Population, Truth, group_sizes
 from simstudy.populations.distortions import nonnormal
 from simstudy.populations.distortions.likert import Likert, Scoring
 from simstudy.populations.distortions.model_error import with_model_error
@@ -19,7 +19,6 @@ from simstudy.populations.structure import mixture, rounded
 from simstudy.populations.truth.true_values import true_values
 from simstudy.populations.values import Values, assemble
 from simstudy.sem.model.compiled import Model
-from simstudy.sem.model.layout import Moments
 from simstudy.sem.syntax.options import GROUP_COLUMN
 from simstudy.sem.syntax.statements import parse
 
@@ -93,10 +92,10 @@ class StructuralPopulation(Population):
         return content | later_settings(self.settings)
 
     def draw(self, n: int, rng: np.random.Generator) -> Draw:
-        check_sample_size(n, self)
-        edges = np.floor(np.cumsum([0, *self.shares]) * n + 0.5 + 1e-9).astype(int)
+        self.check_size(n)
+        sizes = group_sizes(self.shares, n)
         data = rng.standard_normal((n, len(self.variables)))
-        for group, rows in enumerate(np.split(data, edges[1:-1])):
+        for group, rows in enumerate(np.split(data, sizes.cumsum()[:-1])):
             z = rows @ self.roots[group].T
             z = nonnormal.transform(z, self.cubics) if self.shapes.any() else z
             rows[:] = self.means[group] + z * np.sqrt(np.diag(self.covariances[group]))
@@ -105,7 +104,7 @@ class StructuralPopulation(Population):
         columns = dict(zip(self.variables, np.ascontiguousarray(data.T), strict=True))
         if self.missing:
             self.missing.apply(columns, rng)
-        return Draw(columns, np.repeat(np.arange(len(self.groups)), np.diff(edges)) if len(self.groups) > 1 else None)
+        return Draw(columns, np.repeat(np.arange(len(self.groups)), sizes) if len(self.groups) > 1 else None)
 
     def truth(self, model: Model) -> Truth:
         self._positions(model.columns, "The analysis model")
@@ -123,20 +122,12 @@ class StructuralPopulation(Population):
         pairs = list(zip(self.means, self.covariances, strict=True))
         return [self.scoring.moments(*pair) for pair in pairs] if self.scoring else pairs
 
-    def discrepancy(self, model: Model, fitted: Moments) -> float:
-        moments, shares = self.moments, self.shares
+    def moments_of(self, model: Model) -> PopulationMoments:
+        (means, covariances), shares = map(np.array, zip(*self.moments, strict=True)), self.shares
         if self._is_pooled(model):
-            means, covariances = zip(*moments, strict=True)
-            moments, shares = [mixture(means, covariances, shares)], np.ones(1)
-        order = self._positions(model.columns, "The analysis model")
-        try:
-            values = [
-                _discrepancy(mean[order], covariance[np.ix_(order, order)], fitted.pi[g], fitted.sigma[g])
-                for g, (mean, covariance) in enumerate(moments)
-            ]
-        except np.linalg.LinAlgError:
-            return math.nan
-        return float(shares @ values)
+            (means, covariances), shares = (pooled[None] for pooled in mixture(means, covariances, shares)), np.ones(1)
+        order = np.array(self._positions(model.columns, "The analysis model"))
+        return PopulationMoments(shares, means[:, order], covariances[:, order[:, None], order])
 
     def _is_pooled(self, model: Model) -> bool:
         """Whether the model treats this population's several groups as one."""
@@ -178,19 +169,3 @@ class StructuralPopulation(Population):
     def _normal_correlation(self, covariance: np.ndarray) -> np.ndarray:
         wanted = correlation(covariance)
         return nonnormal.intermediate_correlation(wanted, self.cubics, self.variables) if self.shapes.any() else wanted
-
-
-def _discrepancy(mean: np.ndarray, covariance: np.ndarray, slopes: np.ndarray, fitted: np.ndarray) -> float:
-    """F_ML = log|Σ| + tr(Σ⁻¹W) − log|Cov(y | x)| − p, where W = E (y − Πx)(y − Πx)ᵀ.
-
-    `mean` and `covariance` are the population's, of [x, y] with k predictors x. `fitted` is Σ, of shape (p, p).
-    `slopes` is Π, of shape (p, k), or (p, 1 + k) with the intercepts first.
-    """
-    p = len(fitted)
-    k = len(mean) - p
-    constant = slopes.shape[1] - k
-    weights = np.hstack([-slopes[:, constant:], np.eye(p)])
-    mean_residual = weights @ mean - slopes[:, 0] if constant else np.zeros(p)
-    spread = weights @ covariance @ weights.T + np.outer(mean_residual, mean_residual)
-    ratio = np.diag(np.linalg.cholesky(fitted)) / np.diag(np.linalg.cholesky(covariance))[k:]
-    return 2 * np.log(ratio).sum() + np.trace(np.linalg.solve(fitted, spread)) - p

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from simstudy.errors import listing
+from simstudy.schema import field_defaults
 
 _SHOWN_DIGITS = 12  # as many as tables show
 _ABSENT = sentinel("_ABSENT")
@@ -34,16 +35,11 @@ def canonical(value: Any) -> Any:
 
 def defaults(cls: type) -> dict[str, Any]:
     """The canonical default of each of a schema's settings that has one."""
-    found = {
-        field.name: field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-        for field in dataclasses.fields(cls)
-    }
-    return canonical({name: value for name, value in found.items() if value is not dataclasses.MISSING})
+    return canonical(field_defaults(cls))
 
 
-def without_defaults(settings: Mapping[str, Any], cls: type) -> dict[str, Any]:
+def without_defaults(settings: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
     """The canonical settings that differ from their defaults, so that a new setting does not change a hash."""
-    usual = defaults(cls)
     return {name: value for name, value in settings.items() if value != usual.get(name, _ABSENT)}
 
 
@@ -80,10 +76,19 @@ def as_shown(level: Any) -> Any:
     return canonical(float(f"{level:.{_SHOWN_DIGITS}g}")) if isinstance(level, float) else level
 
 
+def is_drawn(value: Any) -> bool:
+    """Whether this value of a study file asks for a draw in each replication."""
+    return isinstance(value, Mapping) and "draw" in value
+
+
 def level_label(level: Any) -> str:
-    """The text that tables show for a level: its `label` if it has one, or else itself as text or JSON."""
+    """The text that tables show for a level: its `label`, how it is drawn, or else itself as text or JSON."""
     if isinstance(level, Mapping) and "label" in level:
         return level_label(level["label"])
+    if is_drawn(level):
+        source = level["draw"] if isinstance(level["draw"], str) else f"from {level_label(level['draw'])}"
+        rest = describe({key: item for key, item in level.items() if key != "draw"})
+        return f"{source}({rest})" if rest else source
     return level if isinstance(level, str) else json.dumps(level, ensure_ascii=False, sort_keys=True)
 
 

@@ -5,17 +5,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from simstudy.analysis.measures.definitions import find_measure
+from simstudy.analysis.measures.registry import find_measure, measure_expression
 from simstudy.analysis.reports.tables import View
 from simstudy.analysis.results import Results
 from simstudy.errors import InputError
 from simstudy.study.canonical import describe, digest
 from simstudy.study.spec.config import Shard
 from simstudy.study.spec.design import Condition, Study
+from simstudy.study.store.chunks import FIT_TYPES
 from simstudy.study.store.folder import Store
 from simstudy.study.store.manifest import CombinedPlan
 from simstudy.study.store.migrations import Manifest
 from simstudy.study.store.reading import Reader
+lazy from simstudy.sem.inference.indices import fit_indices
 
 _Z = 1.959964  # of a 95% interval
 # Besides the shares, these move only when a selection or a ranking does, and then by at most about 1.
@@ -23,9 +25,19 @@ _EVENT_MEASURES = ("fdr", "mcc", "auc", "model_size")
 
 
 def check(study: Study) -> None:
-    """Refuse a target precision whose measure is unknown."""
-    if study.precision:
-        find_measure(study.precision.measure)
+    """Refuse a target precision whose measure is unknown, or reads a column that the study cannot have."""
+    if not study.precision:
+        return
+    find_measure(study.precision.measure)
+    expression = measure_expression(study.precision.measure)
+    # A plugin may record anything, and a posterior's `criteria` add columns.
+    if expression and not any(
+        c.specification["code"] or c.specification["settings"].get("criteria") for c in study.cells
+    ):
+        columns = {*FIT_TYPES, *study.statistics, *(name for c in study.conditions for name in c.scenario.drawn)}
+        factors = study.cells[0].condition.levels
+        columns |= {*factors, *(f"diagnostic_{name}" for name in factors if name in columns)}
+        expression.check_columns(columns | {*fit_indices(), "chisq.scaling.factor", "subsamples"})
 
 
 def initial_replications(study: Study, stored: Sequence[Manifest]) -> dict[Condition, int]:

@@ -14,10 +14,10 @@ from simstudy.schema import check_keys
 from simstudy.sem.syntax.options import GROUP_COLUMN
 from simstudy.study.canonical import canonical, describe, level_label
 from simstudy.study.execution.alignment import align
-from simstudy.study.execution.fitting import make_sample
 from simstudy.study.plugins.loading import load_plugins
 from simstudy.study.resuming import with_stored_keys
-from simstudy.study.spec.design import Cell, build_study
+from simstudy.study.spec.builder import build_study
+from simstudy.study.spec.design import Cell
 from simstudy.study.spec.loader import StudySource
 from simstudy.study.spec.planning import make_manifest
 from simstudy.study.store.compatibility import check_compatible
@@ -61,17 +61,18 @@ class Replay(NamedTuple):
 
     def data(self) -> pd.DataFrame:
         """The sample as it was drawn, before any missing-data rule."""
-        draw, _ = self.cell.condition.draw(self.replication)
+        scenario = self.cell.condition.scenario_of(self.replication)
+        draw, _ = scenario.draw(self.replication)
         frame = pd.DataFrame(draw.columns)
         if draw.membership is not None:
-            frame[GROUP_COLUMN] = np.array(self.cell.condition.population.groups)[draw.membership]
+            frame[GROUP_COLUMN] = np.array(scenario.population.groups)[draw.membership]
         return frame
 
     def fit(self) -> Fit:
         """Fit the sample again. A method's exception is not caught, so that it can be debugged."""
-        draw, seed = self.cell.condition.draw(self.replication)
-        fit = self.cell.method.fit(make_sample(self.cell.analysis_model.compile(), draw), seed)
-        return align(fit, self.cell.analysis_model.truth)
+        scenario = self.cell.condition.scenario_of(self.replication)
+        (draw, seed), analysis_model = scenario.draw(self.replication), scenario.analysis_model(self.cell.entry)
+        return align(self.cell.method.fit(draw.as_sample(analysis_model.compile()), seed), analysis_model.truth)
 
     def stored(self) -> pd.DataFrame | None:
         """The rows that the study saved for this fit, or None if it has not saved it."""
@@ -105,7 +106,10 @@ def _rebuild(store: Store, manifest: Manifest, levels: dict[str, Any], method: s
             raise InputError(f"{RETIRED_VALUES[value]}. So this release cannot replay {method}.")
     name = manifest["methods"][method]["entry"]
     entry = {key: settings.get(key, value) for key, value in manifest["config"]["methods"][name].items()}
-    study = build_study(StudySource(manifest["name"], manifest["config"] | {"methods": {method: entry}}), [levels])
+    # On another machine a population's data file is looked for in the working folder.
+    folder = stored if (stored := Path(manifest.get("data_folder", ""))).is_dir() else Path()
+    source = StudySource(manifest["name"], manifest["config"] | {"methods": {method: entry}}, folder=folder)
+    study = build_study(source, [levels])
     study = with_stored_keys(study, store.manifests())
     rebuilt = make_manifest(study, dict.fromkeys(study.conditions, 1), store.manifests())
     rebuilt["methods"][method]["entry"], rebuilt["config"] = name, manifest["config"]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from simstudy.errors import InputError
 from simstudy.study.canonical import canonical, digest
-from simstudy.study.spec.design import Study, build_study
+from simstudy.study.spec.builder import build_study
+from simstudy.study.spec.design import Study
 from simstudy.study.spec.levels import respelled
 from simstudy.study.spec.planning import make_manifest
 from simstudy.study.store.compatibility import changes

@@ -19,8 +19,9 @@ from simstudy.study.execution.schedule import count_fits, missing_work
 from simstudy.study.execution.stopping import TERMINATED, raising_on_sigterm
 from simstudy.study.plugins.loading import PluginFile, load_plugins, loaded_plugins, run_plugins
 from simstudy.study.resuming import open_folder
+from simstudy.study.spec.builder import build_study
 from simstudy.study.spec.config import Shard, Slurm
-from simstudy.study.spec.design import Condition, Study, build_study
+from simstudy.study.spec.design import Condition, Study
 from simstudy.study.spec.loader import StudySource, load_study
 from simstudy.study.spec.planning import factor_kinds, make_manifest
 from simstudy.study.store.reading import Reader
@@ -36,13 +37,16 @@ def run(
     shard: str | None = None,
     plugins: Sequence[str | Path] = (),
     progress: bool = True,
+    multirun: bool = False,
 ) -> Results:
     """Compute the fits that `out` lacks, and return everything that it holds.
 
     `study` is a YAML file, a shipped study's name, or a mapping. `out` defaults to runs/NAME, or for a mapping
     to a folder of its own in runs/. With the Slurm executor this returns once the jobs are submitted.
+    With `multirun`, each override that sweeps a value or chooses a config group becomes a factor.
     """
-    job = Job(open_study(study, overrides, jobs, plugins), out, Shard.parse(shard), ProgressReporter(progress))
+    checked = open_study(study, overrides, jobs, plugins, multirun)
+    job = Job(checked, out, Shard.parse(shard), ProgressReporter(progress))
     job.start()
     return job.results()
 
@@ -52,10 +56,11 @@ def open_study(
     overrides: Sequence[str] = (),
     jobs: int | None = None,
     plugins: Sequence[str | Path] = (),
+    multirun: bool = False,
 ) -> Study:
     """Load the plugins and the study, apply the overrides, and return the checked design."""
     load_plugins([Path(path) for path in ([plugins] if isinstance(plugins, str | Path) else plugins)])
-    source = load_study(study, overrides)
+    source = load_study(study, overrides, multirun)
     if jobs is not None:
         source.config["executor"]["jobs"] = jobs
     return build_study(source)

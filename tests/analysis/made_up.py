@@ -24,18 +24,19 @@ def replications_of(
     return table, pd.DataFrame({name: np.broadcast_to(v, estimate.shape).ravel() for name, v in columns.items()})
 
 
-def study(*parts, rules=None, **extra):
+def study(*parts, rules=None, drawn=(), **extra):
     fits = pd.concat([table for table, _ in parts], ignore_index=True)
     starts = np.cumsum([0, *(len(table) for table, _ in parts)])
     estimates = pd.concat(
         [rows.assign(fit=rows["fit"] + start) for (_, rows), start in zip(parts, starts, strict=False)]
     )
+    estimates = estimates.assign(**{key: fits[key].to_numpy()[estimates["fit"]] for key in ("method", "replication")})
     estimates = estimates[fits["status"].to_numpy()[estimates["fit"]] != "error"].reset_index(drop=True)
     methods = list(fits["method"].unique())
     fits["method"] = pd.Categorical(fits["method"], categories=methods)
     factors = tuple(fits.columns[: list(fits.columns).index("method")])
     described = {m: {"rule": (rules or {}).get(m, "nonzero"), "settings": {"level": 0.95}} for m in methods}
-    design = {"name": "made up", "methods": described}
+    design = {"name": "made up", "methods": described, "drawn": drawn}
     return Results(fits=fits, estimates=estimates, factors=factors, design=design, **extra)
 
 
@@ -59,6 +60,8 @@ def shrinkage_study(methods=("ml", "lasso"), factors=None, replications=30, trut
                 "admissible": rng.random(replications) < 0.9,
                 "seconds": rng.exponential(1 + rank, replications),
                 "discrepancy": ((estimate - truth) ** 2).sum(axis=1),
+                "prediction_error": 1 + ((estimate - truth) ** 2).sum(axis=1),
+                "congruence": estimate @ truth / np.linalg.norm(estimate, axis=1) / np.linalg.norm(truth),
             }
             parts.append(replications_of(method, truth, estimate, condition, penalized=penalized, fits=fits, **more))
     return study(*parts, rules={methods[0]: "wald"})

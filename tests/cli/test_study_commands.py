@@ -10,13 +10,13 @@ from study_support import PROBES, STUDY, check, chunks, run
 import simstudy
 from simstudy.methods.registry import make_method, method_names
 from simstudy.study.plugins import loading as plugins
-from simstudy.study.spec.loader import shipped
+from simstudy.study.spec.composition import shipped
 
 PLUGIN = ("--plugin", PROBES)
 
 
 def test_run_prints_the_summary_and_status_names_the_failures(cli):
-    seed = next(iter(check().conditions)).draw(2)[1]
+    seed = next(iter(check().conditions)).scenario.draw(2)[1]
     code, text = cli("run", STUDY, f"methods.faulty.seeds=[{seed}]", "--jobs", 1, *PLUGIN)
     assert code == 0
     assert all(words in text for words in ("RMSE", "half", "faulty 1 of 40", "simstudy report runs/regression"))

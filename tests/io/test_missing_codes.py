@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import simstudy
 from simstudy import InputError
-from simstudy.study.spec.loader import parse_settings
+from simstudy.study.spec.overrides import parse_settings
 
 MODEL = "x1 ~ x4"
 

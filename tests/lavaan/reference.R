@@ -66,7 +66,8 @@ browne <- function(fit) {
 
 wanted <- c(
   "npar", "df", "chisq", "pvalue", "baseline.chisq", "baseline.df", "cfi", "tli", "logl", "unrestricted.logl", "aic",
-  "bic", "ntotal", "rmsea", "rmsea.ci.lower", "rmsea.ci.upper", "srmr", "chisq.scaled", "chisq.scaling.factor"
+  "bic", "ntotal", "rmsea", "rmsea.ci.lower", "rmsea.ci.upper", "srmr", "chisq.scaled", "chisq.scaling.factor",
+  "pvalue.scaled", "rmsea.scaled", "cfi.scaled", "tli.scaled"
 )
 estimates <- measures <- NULL
 cases <- jsonlite::read_json("models.json", simplifyVector = TRUE)

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import simstudy
 from simstudy import InputError
 from simstudy.populations import registry
+from simstudy.populations.accuracy import discrepancy
 from simstudy.populations.contract import Draw
 from simstudy.populations.registry import build_population, population_names
 from simstudy.sem.model.compiled import compile_model
@@ -98,7 +99,9 @@ def test_a_family_is_a_point_of_its_own_analysis_model(name):
     model = compile_model(Analysis(**population.analysis), population.groups)
     true = population.truth(model)
     theta = np.array([true.values[p.name, p.group] for p in model.coordinates])
-    assert population.discrepancy(model, observed_moments(model.layout, theta)) == pytest.approx(0, abs=1e-10)
+    assert discrepancy(population.moments_of(model), observed_moments(model.layout, theta)) == pytest.approx(
+        0, abs=1e-10
+    )
     assert 0 < np.count_nonzero(theta[model.penalized]) < model.penalized.sum()
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from simstudy import InputError
 from simstudy.methods.registry import make_method
+from simstudy.populations import accuracy
 from simstudy.populations.registry import build_population
 from simstudy.sem.model.compiled import compile_model
 from simstudy.sem.model.sample import Sample
@@ -148,7 +149,7 @@ def test_ml_on_population_moments_returns_the_truth(design, numbers):
     assert fit.status == "ok"
     assert fit.columns["estimate"] == pytest.approx([true.values[key] for key in keys], abs=1e-4)
     assert fit.columns["standardized"] == pytest.approx([true.standardized[key] for key in keys], abs=1e-4)
-    assert population.discrepancy(model, fit.moments) == pytest.approx(0, abs=1e-9)
+    assert accuracy.discrepancy(population.moments_of(model), fit.moments) == pytest.approx(0, abs=1e-9)
 
 
 @pytest.mark.parametrize("family", ["mimic", "cfa"])
@@ -159,7 +160,7 @@ def test_model_error_has_its_rmsea_and_keeps_the_truth(family):
     fit, true = fit_moments(population, model), population.truth(model)
     discrepancy = fit.measures["chisq"] / 1000
     assert math.sqrt(discrepancy / fit.measures["df"]) == pytest.approx(0.06, abs=1e-7)
-    assert population.discrepancy(model, fit.moments) == pytest.approx(discrepancy)
+    assert accuracy.discrepancy(population.moments_of(model), fit.moments) == pytest.approx(discrepancy)
     assert fit.columns["estimate"] == pytest.approx([true.values[p.name, ""] for p in model.parameters], abs=1e-4)
 
 

@@ -30,7 +30,22 @@ def true_values(populations: Sequence[Structure], model: Model) -> Truth:
     residual_sd = np.sqrt(np.abs([np.diag(group.residuals) for group in groups]))
     with np.errstate(all="ignore"):
         standardized = np.where(linear == 0, 0.0, linear / model.units(sd * size, residual_sd * size))
-    return Truth(_by_name(linear, model), _by_name(standardized, model))
+    return Truth(_by_name(linear, model), _by_name(standardized, model), _omitted_loadings(groups, scale, model))
+
+
+def _omitted_loadings(groups: Sequence[Structure], scale: np.ndarray, model: Model) -> dict[tuple[str, str], float]:
+    """By (factor, group), the sum of squares of the true loadings on indicators that the model gives other factors."""
+    paths, found = np.array([own.paths for own in groups]), dict[tuple[str, str], float]()
+    target, source = model.positions
+    indicators = [
+        j for row, j in zip(model.rows, target, strict=True) if row.entry.op == "=~" and j < len(model.observed)
+    ]
+    arrows = ~model.in_s & (source < paths.shape[1])
+    paths[:, target[arrows], source[arrows]] = 0
+    squares = (paths[:, sorted(set(indicators))] ** 2).sum(axis=1) / scale**2
+    for g, group in enumerate(model.groups):
+        found |= {(factor, group): squares[g, j] for j, factor in enumerate(model.latent, len(model.observed))}
+    return {factor: float(value) for factor, value in found.items() if value > ROUNDING_ERROR}
 
 
 def _row_values(groups: Sequence[Structure], undefined: np.ndarray, model: Model) -> np.ndarray:

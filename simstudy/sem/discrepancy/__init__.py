@@ -90,6 +90,10 @@ class Discrepancy(ABC):
         """The divisor of the robust χ², if there is one. `trace` is tr(H⁻¹J) for the scores' mean products J."""
         return None
 
+    def baseline_scaling(self, sample: Sample) -> float:
+        """The divisor of the baseline model's robust χ², or NaN if there is none."""
+        return np.nan
+
     def inflation(self, sample: Sample) -> np.ndarray:
         """For each group, the ratio of the covariances that are fitted to those with the divisor N."""
         return np.ones(len(sample.groups))
@@ -157,6 +161,12 @@ def likelihood_of(model: Model, who: str) -> Likelihood:
     if not isinstance(discrepancy := discrepancy_of(model), Likelihood):
         raise InputError(f"{who} needs a likelihood, and the estimator {model.analysis.estimator} has none.")
     return discrepancy
+
+
+def log_likelihood_at(sample: Sample, theta: Any) -> float:
+    """log L at one θ (coordinate,), on the scale of the model's discrepancy. This compiles nothing."""
+    discrepancy, thetas = discrepancy_of(sample.model), np.asarray(theta, dtype=float)[None]
+    return float(discrepancy.log_likelihoods(sample, thetas, discrepancy.values(thetas, discrepancy.data(sample)))[0])
 
 
 def _is_defined_in(member: object, module: str) -> bool:

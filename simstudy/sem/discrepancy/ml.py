@@ -12,8 +12,8 @@ from simstudy.numerics import Array
 from simstudy.numerics.definiteness import scaled_inverse
 from simstudy.sem.discrepancy import Likelihood
 from simstudy.sem.discrepancy.normal import densities, likelihood
-from simstudy.sem.discrepancy.normal.reference import NormalReference, log_likelihood
-from simstudy.sem.discrepancy.normal.saturated import as_layout, fit_saturated, saturated
+from simstudy.sem.discrepancy.normal.reference import NormalReference, baseline_model, log_likelihood
+from simstudy.sem.discrepancy.normal.saturated import Saturated, as_layout, fit_saturated, saturated
 from simstudy.sem.discrepancy.normal.woodbury import fast_deviance
 from simstudy.sem.model.layout import Moments, observed_moments
 from simstudy.sem.model.sample import Sample
@@ -50,10 +50,12 @@ class NormalLikelihood(NormalReference, Likelihood):
         """Yuan and Bentler's factor, [tr(H⁻¹J) of the saturated model − tr(H⁻¹J)] / df, as in lavaan's MLR."""
         if df <= 0 or not np.isfinite(self.floor(sample)):
             return None
-        layout, theta = as_layout(saturated(sample))
-        unrestricted = NormalLikelihood(layout)
-        hessian = unrestricted.hessian(sample, theta, observed=True)
-        return float(((scaled_inverse(hessian / 2) * unrestricted.score_products(sample, theta)).sum() - trace) / df)
+        return (_saturated_trace(sample) - trace) / df
+
+    def baseline_scaling(self, sample: Sample) -> float:
+        found, free = baseline_model(sample)
+        df = sample.model.moments - free.sum()
+        return (_saturated_trace(sample) - _trace(sample, found, free)) / df if df else np.nan
 
     def posterior_data(self, sample: Sample) -> Statistics:
         """Without a mean structure the means are integrated out under a flat prior, which costs each group one case."""
@@ -79,3 +81,17 @@ class NormalLikelihood(NormalReference, Likelihood):
             groups.append(np.hstack([x, y if sample.model.meanstructure else y - y.mean(axis=0)]))
         statistics = summarize(groups, self.layout.observed, list(sample.counts))
         return densities.deviance_at(moments, statistics) - fit_saturated(statistics).deviance
+
+
+def _saturated_trace(sample: Sample) -> float:
+    if "saturated trace" not in sample.memo:
+        sample.memo["saturated trace"] = _trace(sample, saturated(sample), np.ones(sample.model.moments, dtype=bool))
+    return sample.memo["saturated trace"]
+
+
+def _trace(sample: Sample, found: Saturated, free: np.ndarray) -> float:
+    """tr(H⁻¹J) at these moments, for the model that estimates the `free` ones among them, in `as_layout`'s order."""
+    (layout, theta), block = as_layout(found), np.ix_(free, free)
+    unrestricted = NormalLikelihood(layout)
+    hessian = unrestricted.hessian(sample, theta, observed=True)
+    return float((scaled_inverse(hessian[block] / 2) * unrestricted.score_products(sample, theta)[block]).sum())

@@ -121,7 +121,8 @@ class Sample:
         Σ (group, v, v). Without a mean structure the means are zero.
         """
         k, constant = len(self.model.predictors), int(self.model.meanstructure)
-        slopes = np.concatenate([np.broadcast_to(np.eye(k), (len(pi), k, k)), pi[..., constant:]], axis=1)
+        slopes = np.empty((len(pi), k + pi.shape[1], k))
+        slopes[:, :k], slopes[:, k:] = np.eye(k), pi[..., constant:]
         covariance = slopes @ self.covariances[:, :k, :k] @ slopes.mT
         covariance[:, k:, k:] += sigma
         means = constant * (slopes @ self.means[:, :k, None])[..., 0]

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,13 +11,13 @@ import numpy as np
 
 from simstudy.errors import listing
 from simstudy.methods.base import Fit, Method
-from simstudy.populations.contract import Draw, Population
-from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
 from simstudy.study.execution.alignment import align
-from simstudy.study.spec.design import AnalysisModel, Cell
+from simstudy.study.execution.scoring import Scorer
+from simstudy.study.spec.design import Cell, in_scenario
+from simstudy.study.spec.scenarios import AnalysisModel
 from simstudy.study.store.chunks import STATUSES, VALUES, FitRecord, ParameterRows
-from simstudy.study.store.statistics import storable_statistics
+from simstudy.study.store.statistics import storable_statistics, storable_text
 lazy from simstudy.numerics.backend import batching
 
 _VALUES = frozenset(VALUES)
@@ -27,7 +28,8 @@ class Dataset(NamedTuple):
 
     replication: int
     sample: Sample | Exception
-    seed: int
+    seed: int = 0
+    scorer: Scorer | None = None
 
 
 class CompileClock:
@@ -57,14 +59,6 @@ class CompileClock:
 CLOCK = CompileClock()
 
 
-def make_sample(model: Model, draw: Draw) -> Sample:
-    """The drawn data as a read-only sample for this model."""
-    sample = Sample.from_columns(model, draw.columns, draw.membership if len(model.groups) > 1 else None)
-    for rows in sample.groups:
-        rows.flags.writeable = False  # the next method gets the same array
-    return sample
-
-
 def error_record(cell: Cell, replication: int, message: str, seconds: float = np.nan) -> FitRecord:
     return FitRecord(cell.key, cell.label, cell.condition.levels, replication, "error", message, seconds)
 
@@ -79,84 +73,101 @@ class Fitter:
     def __init__(self, cells: Sequence[Cell], announce: Callable[[int, int], None], together: bool = False) -> None:
         self.cells, self.announce, self.together = cells, announce, together
         self.condition = cells[0].condition
-        self.models = {model: model.compile() for model in dict.fromkeys(cell.analysis_model for cell in cells)}
-        self._rows: dict[Cell, ParameterRows] = {}
+        self._scorers: dict[AnalysisModel, Scorer] = {}
+        self._rows: dict[int, ParameterRows] = {}
+        self._warm: set[int] = set()
 
     def run(self, replications: Sequence[int]) -> Iterator[FitRecord]:
         CLOCK.listen()
+        if self.condition.scenario.drawn:
+            self._scorers.clear()
         drawn = [self._draw(replication) for replication in replications]
-        for position, cell in enumerate(self.cells):
-            yield from self._fit_datasets(position, [datasets[cell.analysis_model] for datasets in drawn])
+        for position, datasets in enumerate(zip(*drawn, strict=True)):
+            yield from self._fit_datasets(position, datasets)
 
-    def _draw(self, replication: int) -> dict[AnalysisModel, Dataset]:
-        """Draw one replication, and return its dataset for each analysis model."""
+    def _draw(self, replication: int) -> list[Dataset]:
+        """Draw one replication, and return its dataset for each cell. Those with one analysis model share it."""
         self.announce(-1, replication)
         try:
-            draw, seed = self.condition.draw(replication)
+            scenario = self.condition.scenario_of(replication)
+            with scenario.naming_the_draws():
+                models = [cell.analysis_model for cell in in_scenario(self.cells, scenario)]
+            draw, seed = scenario.draw(replication)
         except Exception as error:
-            return dict.fromkeys(self.models, Dataset(replication, error, 0))
+            return [Dataset(replication, error)] * len(self.cells)
         datasets = {}
-        for analysis_model, model in self.models.items():
+        for model in dict.fromkeys(models):
+            if model not in self._scorers:
+                self._scorers[model] = Scorer(model.compile(), scenario, model.truth)
             try:
-                datasets[analysis_model] = Dataset(replication, make_sample(model, draw), seed)
+                sample: Sample | Exception = draw.as_sample(self._scorers[model].model)
             except Exception as error:
-                datasets[analysis_model] = Dataset(replication, error, seed)
-        return datasets
+                sample = error
+            datasets[model] = Dataset(replication, sample, seed, self._scorers[model])
+        return [datasets[model] for model in models]
 
     def _fit_datasets(self, position: int, datasets: Sequence[Dataset]) -> Iterator[FitRecord]:
         """The records of one cell's method on these datasets. Fits that run together share their time equally."""
-        cell = self.cells[position]
         for part in [datasets] if self.together else [[dataset] for dataset in datasets]:
+            self.announce(position, part[0].replication)
+            if position not in self._warm:
+                with suppress(Exception):  # the fit meets the same fault, and records it
+                    self.cells[position].method.warm_up()
+                    self._warm.add(position)
             start = time.perf_counter() - CLOCK.seconds
             outcomes = self._attempt_all(position, part)
             seconds = max(time.perf_counter() - CLOCK.seconds - start, 0.0) / len(part)
             for dataset, outcome in zip(part, outcomes, strict=True):
-                yield self._outcome_record(cell, dataset, outcome, seconds)
+                record = self._outcome_record(position, dataset, outcome, seconds)
+                yield (
+                    record._replace(diagnostics={**record.diagnostics, **dataset.scorer.drawn})
+                    if dataset.scorer
+                    else record
+                )
 
     def _attempt_all(self, position: int, datasets: Sequence[Dataset]) -> list[Fit | BaseException]:
         tasks = [partial(_attempt, self.cells[position].method, dataset) for dataset in datasets]
         if not self.together:
-            self.announce(position, datasets[0].replication)
             return [tasks[0]()]
         return batching.run_together(tasks, lambda index: self.announce(position, datasets[index].replication))
 
-    def _outcome_record(self, cell: Cell, dataset: Dataset, outcome: Fit | BaseException, seconds: float) -> FitRecord:
+    def _outcome_record(
+        self, position: int, dataset: Dataset, outcome: Fit | BaseException, seconds: float
+    ) -> FitRecord:
+        cell = self.cells[position]
         if isinstance(dataset.sample, Exception):
             return error_record(
                 cell, dataset.replication, f"The sample cannot be used. {_error_message(dataset.sample)}"
             )
         if not isinstance(outcome, BaseException):
             try:
-                return self._record(cell, dataset.replication, outcome, seconds)
+                return self._record(position, dataset, outcome, seconds)
             except Exception as error:
                 outcome = error
+        self._warm.discard(position)  # its R process may have ended
         return error_record(cell, dataset.replication, _error_message(outcome), seconds)
 
-    def _record(self, cell: Cell, replication: int, fit: Fit, seconds: float) -> FitRecord:
+    def _record(self, position: int, dataset: Dataset, fit: Fit, seconds: float) -> FitRecord:
         """A fit's record, with its factors aligned to the truth.
 
         Whatever a chunk could not hold raises here, where it costs one fit and not the batch.
         """
         _check(fit)
-        columns = align(fit, cell.analysis_model.truth).columns
-        rows, truth = self._rows.get(cell), cell.analysis_model.truth
+        cell, scorer, rows = self.cells[position], dataset.scorer, self._rows.get(position)
+        assert scorer is not None
+        align(fit, scorer.truth)
         if rows is None or (rows.parameters is not fit.parameters and rows.parameters != fit.parameters):
-            rows = self._rows[cell] = ParameterRows(fit.parameters, truth.values, truth.standardized)
+            rows = self._rows[position] = ParameterRows(fit.parameters)
+        columns = fit.columns | scorer.true_columns(rows)
         empty = not rows.kept or (fit.status != "ok" and np.isnan(columns["estimate"][rows.free]).all())
-        discrepancy = _discrepancy(self.condition.population, fit)
-        diagnostics = storable_statistics(fit.diagnostics)
+        own = storable_statistics(fit.diagnostics)
+        diagnostics: dict[str, Any] = scorer.statistics(fit, dataset.replication)
+        discrepancy = diagnostics.pop("discrepancy", np.nan)
+        diagnostics |= own | ({} if empty else scorer.own_statistics(fit, self.condition.statistics))
         return FitRecord(
-            cell.key, cell.label, self.condition.levels, replication, fit.status, str(fit.message), seconds,
-            fit.sample.n, bool(fit.admissible), float(discrepancy), diagnostics, None if empty else rows, columns,
+            cell.key, cell.label, self.condition.levels, dataset.replication, fit.status, storable_text(fit.message),
+            seconds, fit.sample.n, bool(fit.admissible), discrepancy, diagnostics, None if empty else rows, columns,
         )  # fmt: skip
-
-
-def _discrepancy(population: Population, fit: Fit) -> float:
-    """The discrepancy between the population's moments and the fitted ones, or NaN if the fit implies none."""
-    try:
-        return np.nan if (moments := fit.moments) is None else population.discrepancy(fit.model, moments)
-    except np.linalg.LinAlgError:  # a feedback loop without an equilibrium
-        return np.nan
 
 
 def _attempt(method: Method, dataset: Dataset) -> Fit | BaseException:
@@ -183,4 +194,4 @@ def _check(fit: Fit) -> None:
 
 
 def _error_message(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:1000].encode(errors="replace").decode()
+    return storable_text(f"{type(error).__name__}: {error}"[:1000])

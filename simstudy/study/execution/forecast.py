@@ -29,7 +29,7 @@ def trial_cells(study: Study) -> list[Cell]:
     """The cells to time: each method in its smallest and its largest condition, by free parameters and then by n."""
     chosen: dict[Cell, None] = {}
     for cells in _by_label(study.cells).values():
-        ordered = sorted(cells, key=lambda cell: (cell.analysis_model.n_free, cell.condition.levels["n"]))
+        ordered = sorted(cells, key=lambda cell: (cell.analysis_model.n_free, cell.condition.scenario.n))
         chosen |= dict.fromkeys((ordered[0], ordered[-1]))
     return list(chosen)
 

@@ -20,7 +20,7 @@ from simstudy.study.execution.schedule import Batch, Schedule, WorkQueue, WorkUn
 from simstudy.study.execution.stopping import TERMINATED, raising_on_sigterm
 from simstudy.study.execution.worker import BatchReport, WorkerSetup, initialize_worker, prepare, run_batch
 from simstudy.study.execution.worker_state import Position, WorkerState
-from simstudy.study.plugins.loading import loaded_plugins
+from simstudy.study.plugins.loading import is_r_file, loaded_plugins
 from simstudy.study.spec.config import Local
 from simstudy.study.store.chunks import encode
 from simstudy.study.store.folder import Store
@@ -64,7 +64,9 @@ class Worker:
     def _start(self) -> None:
         self.state, self.baseline_megabytes = WorkerState.create(), np.inf
         folder, factors = self.store.folder.resolve(), tuple(self.factors.items())
-        self.setup = WorkerSetup(self.placement, self.state.path, loaded_plugins(), folder, factors)
+        # An R method brings its own file.
+        plugins = tuple(plugin for plugin in loaded_plugins() if not is_r_file(plugin.path))
+        self.setup = WorkerSetup(self.placement, self.state.path, plugins, folder, factors)
         with _interrupts_held():
             self.executor = ProcessPoolExecutor(
                 1, initializer=initialize_worker, initargs=(os.getpid(), self.placement), env=self.placement.environment

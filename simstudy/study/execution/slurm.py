@@ -16,13 +16,14 @@ from simstudy.study.spec.design import Study
 
 
 def require_slurm(study: Study) -> None:
-    """Refuse a study if Slurm is absent, or if its jobs could not import one of its methods or populations."""
+    """Refuse a study if Slurm is absent, or if its jobs could not import a method, population or statistic."""
     if not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("executor=slurm needs Slurm's sbatch and srun, and they are not on the PATH.")
     for cell in study.cells:
-        for cls in (type(cell.method), type(cell.condition.population)):
-            if cls.__module__ == "__main__":
-                raise InputError(f"Slurm jobs cannot import {cls.__name__} from a script. Move it to a plugin file.")
+        statistics: list[Any] = [statistic.function for statistic in cell.condition.statistics]
+        for own in (type(cell.method), type(cell.condition.scenario.population), *statistics):
+            if own.__module__ == "__main__":
+                raise InputError(f"Slurm jobs cannot import {own.__name__} from a script. Move it to a plugin file.")
 
 
 def submit(tasks: Sequence[Callable[[], None]], settings: Slurm, name: str, logs: Path) -> str:

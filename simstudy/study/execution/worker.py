@@ -138,7 +138,7 @@ def _steps(batch: Batch, state: WorkerState) -> Iterator[tuple[int, Iterator[Fit
     """
     for index, (cells, replications) in enumerate(batch.units):
         fitter = Fitter(cells, partial(state.announce, index), together=batch.together > 1)
-        n = fitter.condition.levels["n"]
+        n = fitter.condition.scenario.n
         least = max(1, min(batch.together, _MAX_BATCH_CASES // n))
         first, size, most = 0, least, 1 if fitter.together else min(_MAX_STEP, _MAX_STEP_CASES // n)
         while step := replications[first : first + size].tolist():

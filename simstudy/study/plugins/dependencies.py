@@ -12,11 +12,12 @@ import site
 import sys
 import sysconfig
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from simstudy.methods.base import Fingerprint
 from simstudy.study.canonical import canonical, digest
 from simstudy.study.plugins.data_files import DataFiles, file_digest
 from simstudy.study.plugins.descriptions import ValueDescriber
@@ -38,15 +39,29 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getuse
 _MAX_SHOWN = 200  # a value whose description is longer is recorded by its hash
 
 
+class ForeignDependencies:
+    """The same record for a method in another language, which states its own fingerprint."""
+
+    def __init__(self, fingerprint: Fingerprint) -> None:
+        self.code, self._files = fingerprint.code, fingerprint.files
+
+    def uses(self, instance: Any) -> dict[str, Any]:
+        return {f"file {name}": file_digest(path) for name, path in self._files.items()}
+
+    def files(self, instance: Any) -> dict[str, str]:
+        return {str(path): file_digest(path) for path in self._files.values()}
+
+
 class Dependencies:
-    """A record of all that a plugin's class depends on.
+    """A record of all that a plugin's class, or function, depends on.
 
     Create it before the class is used, since using the class may fill a cache among its values.
     """
 
-    def __init__(self, cls: type) -> None:
-        self.code = plugin_source(cls)
-        self._bases = foreign_bases(cls)
+    def __init__(self, subject: Callable[..., Any]) -> None:
+        self.code, self._bases = (
+            (plugin_source(subject), foreign_bases(subject)) if isinstance(subject, type) else ("", [])
+        )
         self._packages = {base.__module__.split(".")[0] for base in self._bases}
         self._uses: dict[str, Any] = {}
         self._trees: dict[types.ModuleType, ast.Module | None] = {}
@@ -57,6 +72,8 @@ class Dependencies:
         with reloadable() as self._visited:
             for base in self._bases:
                 self._add(f"class {base.__qualname__}", self._values.describe(self._values.class_parts(base)))
+            if not isinstance(subject, type):
+                self._add("function", self._values.describe(subject))
         for module, nodes in self._lines.items():
             self._data.add_code(nodes, vars(module))
             self._add_source(module, nodes)
@@ -72,7 +89,7 @@ class Dependencies:
         return {str(path): file_digest(path) for path in [*paths, *self._data_files(instance).values()]}
 
     def _data_files(self, instance: Any) -> dict[str, Path]:
-        return self._data.find(canonical(instance)) if self._bases else {}
+        return self._data.find(canonical(instance)) if self._uses else {}
 
     def _add(self, name: str, description: Any) -> None:
         self._uses[name] = description if len(str(description)) <= _MAX_SHOWN else digest(description)

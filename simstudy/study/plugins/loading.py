@@ -15,6 +15,7 @@ from typing import NamedTuple
 from simstudy.errors import InputError
 from simstudy.io.files import read_text
 from simstudy.study.canonical import digest
+lazy from simstudy.methods.external.method import register_r_methods
 
 _PREFIX = "_simstudy_plugin_"
 
@@ -54,29 +55,38 @@ def loaded_plugins() -> tuple[PluginFile, ...]:
     return tuple(_LOADED.values())
 
 
+def is_r_file(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".r"
+
+
 def is_plugin_file(module: types.ModuleType) -> bool:
     return module.__name__.startswith(_PREFIX)
 
 
 def run_plugins(plugins: Iterable[PluginFile]) -> None:
-    """Execute each plugin's text as a module, which registers its methods and populations."""
+    """Execute each plugin's text as a module or in R, which registers its methods, populations and measures."""
     _load_entry_points()
     for plugin in plugins:
         _LOADED.pop(plugin.path, None)  # of two files that register one name, the later wins, in workers too
-        module = sys.modules[plugin.module] = types.ModuleType(plugin.module)
-        module.__file__ = plugin.path
-        linecache.cache[plugin.path] = (len(plugin.text), None, plugin.text.splitlines(keepends=True), plugin.path)
-        _make_importable(Path(plugin.path).parent)
-        try:
-            with reloadable():
-                exec(compile(plugin.text, plugin.path, "exec"), vars(module))
-        except Exception as error:
-            lines = [
-                frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == plugin.path
-            ]
-            where = f" at line {lines[-1]}" if lines else ""
-            raise InputError(f"The plugin {plugin.path} failed{where}: {type(error).__name__}: {error}") from error
+        if is_r_file(plugin.path):
+            register_r_methods(*plugin)
+        else:
+            _run_module(plugin)
         _LOADED[plugin.path] = plugin
+
+
+def _run_module(plugin: PluginFile) -> None:
+    module = sys.modules[plugin.module] = types.ModuleType(plugin.module)
+    module.__file__ = plugin.path
+    linecache.cache[plugin.path] = (len(plugin.text), None, plugin.text.splitlines(keepends=True), plugin.path)
+    _make_importable(Path(plugin.path).parent)
+    try:
+        with reloadable():
+            exec(compile(plugin.text, plugin.path, "exec"), vars(module))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == plugin.path]
+        where = f" at line {lines[-1]}" if lines else ""
+        raise InputError(f"The plugin {plugin.path} failed{where}: {type(error).__name__}: {error}") from error
 
 
 @contextmanager

@@ -8,10 +8,10 @@ from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 from simstudy.errors import InputError, listing, suggest
-from simstudy.study.canonical import as_shown, canonical, describe, digest
-from simstudy.study.spec.config import MAX_CONDITIONS, MAX_METHODS
+from simstudy.study.canonical import as_shown, canonical, describe, digest, is_drawn
+from simstudy.study.spec.config import BLOCKS, MAX_CONDITIONS, MAX_METHODS
 from simstudy.study.spec.levels import as_list
-from simstudy.study.spec.loader import BLOCKS
+from simstudy.study.spec.multirun import runs
 from simstudy.study.spec.references import references
 from simstudy.study.store.chunks import RESERVED
 
@@ -19,7 +19,28 @@ Levels = dict[str, Any]
 
 
 def expand_conditions(config: Mapping[str, Any]) -> list[Levels]:
-    """The levels of each condition. A mapping's factors are crossed, and a list of mappings is expanded in turn."""
+    """The levels of each condition, in each run of a sweep."""
+    conditions: list[Levels] = []
+    for swept, own in runs(config):
+        found = _expand(own)
+        if taken := sorted(swept.keys() & {*found[0], *RESERVED}):
+            raise InputError(f"The sweep over '{taken[0]}' would be a factor, and that name is taken.")
+        conditions += [swept | levels for levels in found]
+        if odd := sorted(conditions[0].keys() ^ conditions[-1].keys()):
+            raise InputError(f"The runs of a sweep need the same factors, but they differ in: {listing(odd)}.")
+        if len(conditions) > MAX_CONDITIONS:
+            raise InputError(f"The sweep has over {MAX_CONDITIONS:,} conditions, which is the limit.")
+    _refuse_repeats(conditions, "conditions")
+    return conditions
+
+
+def check_sample_size(n: Any) -> None:
+    if isinstance(n, bool) or not isinstance(n, int) or not 3 <= n <= 10_000_000:
+        raise InputError(f"Bad value {n!r} for 'conditions.n': give a whole number from 3 to 10,000,000.")
+
+
+def _expand(config: Mapping[str, Any]) -> list[Levels]:
+    """A mapping's factors are crossed, and a list of mappings is expanded in turn."""
     blocks = config["conditions"] if isinstance(config["conditions"], list) else [config["conditions"]]
     if not blocks or not all(isinstance(block, dict) for block in blocks):
         raise InputError("'conditions' must be a mapping such as {n: [100, 200]}, or a list of such mappings.")
@@ -34,10 +55,8 @@ def expand_conditions(config: Mapping[str, Any]) -> list[Levels]:
     if (count := sum(map(_size, axes))) > MAX_CONDITIONS:
         raise InputError(f"The study has {count:,} conditions, and the limit is {MAX_CONDITIONS:,}.")
     conditions = [levels for block in axes for levels in _cross(block, "conditions")]
-    _refuse_repeats(conditions, "conditions")
-    for n in (levels["n"] for levels in conditions):
-        if isinstance(n, bool) or not isinstance(n, int) or not 3 <= n <= 10_000_000:
-            raise InputError(f"Bad value {n!r} for 'conditions.n': give a whole number from 3 to 10,000,000.")
+    for n in (levels["n"] for levels in conditions if not is_drawn(levels["n"])):
+        check_sample_size(n)
     return conditions
 
 
@@ -45,7 +64,7 @@ def expand_grid(label: str, cls: type, settings: Mapping[str, Any]) -> dict[str,
     """The settings at each point of a method's grid, by label. A list is an axis unless the setting takes a list."""
     lists = {name: value for name, value in settings.items() if isinstance(value, list)}
     hints = typing.get_type_hints(cls) if lists else {}
-    axes = {name: value for name, value in lists.items() if name in hints and not _takes_list(hints[name])}
+    axes = {name: value for name, value in lists.items() if not _takes_list(hints.get(name))}
     if (count := _size(axes)) > MAX_METHODS:
         raise InputError(f"The grid of 'methods.{label}' has {count:,} points, and the limit is {MAX_METHODS:,}.")
     points = _cross(dict(sorted(axes.items())), f"methods.{label}")

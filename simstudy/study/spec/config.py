@@ -10,6 +10,7 @@ import pydantic
 from simstudy.errors import InputError, suggest
 from simstudy.schema import Count, Names, Natural, Positive, build, schema
 
+BLOCKS = ("population", "analysis", "methods")  # the parts of a study that may refer to a condition
 MAX_CONDITIONS = 10_000
 MAX_METHODS = 1_000
 MAX_FITS = 50_000_000
@@ -80,6 +81,7 @@ class StudyFile:
     analysis: dict[str, Any] = field(default_factory=dict)
     methods: dict[str, Any]
     executor: dict[str, Any] = field(default_factory=dict)
+    multirun: list[dict[str, Any]] = field(default_factory=list)
 
 
 def build_executor(block: Mapping[str, Any]) -> Local:

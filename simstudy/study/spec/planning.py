@@ -28,23 +28,26 @@ def make_manifest(study: Study, planned: Mapping[Condition, int], stored: Sequen
         }
         for condition, cells in study.conditions.items()
     ]
+    classes = dict.fromkeys(type(cell.method) for cell in study.cells)
+    fingerprints = filter(None, (cls.fingerprint() for cls in classes))
+    uses_data = any("data" in condition.specification["analysis"] for condition in study.conditions)
     return canonical(
         {
             "format": FORMAT,
             "name": study.source.name,
-            "versions": _versions(),
+            "versions": _versions() | {name: version for own in fingerprints for name, version in own.versions.items()},
             "commit": _commit(study.source.path.parent if study.source.path else Path.cwd()),
             "config": config,
             "factors": factor_kinds(study, stored),
             "methods": {cell.label: _method(cell, config["methods"][cell.entry]) for cell in study.cells},
             "defaults": {
                 "analysis": defaults(type(study.cells[0].analysis_model.analysis)),
-                "methods": {
-                    cls.name: defaults(cls) for cls in dict.fromkeys(type(cell.method) for cell in study.cells)
-                },
+                "methods": {cls.name: cls.setting_defaults() for cls in classes},
             },
             "conditions": conditions,
         }
+        | ({"statistics": study.statistics} if study.statistics else {})
+        | ({"data_folder": str(study.cells[0].condition.blueprint.folder)} if uses_data else {})
     )
 
 
@@ -54,7 +57,7 @@ def factor_kinds(study: Study, stored: Sequence[Manifest] = ()) -> dict[str, str
     for name in study.cells[0].condition.levels:
         numeric = all(type(condition.levels[name]) in (int, float) for condition in study.conditions)
         numeric &= all(manifest["factors"].get(name) != "text" for manifest in stored)
-        kinds[name] = "integer" if name == "n" else "number" if numeric else "text"
+        kinds[name] = "text" if not numeric else "integer" if name == "n" else "number"
     return kinds
 
 

@@ -1,6 +1,7 @@
-"""Refuse the YAML that parses without complaint, but not to what its author meant."""
+"""Refuse the YAML that parses without complaint, but not to what its author meant, and write YAML that does."""
 
 import re
+from typing import Any
 
 import yaml
 
@@ -8,6 +9,23 @@ from simstudy.errors import InputError
 from simstudy.study.spec.config import MAX_DEPTH
 
 _MAX_NODES = 200_000
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        """A model keeps its lines. Text such as 1e-3 is quoted, since OmegaConf would read it as a number."""
+        style = "|" if "\n" in text else "'" if re.match(r"[-+.\d]", text) else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def as_yaml(config: Any) -> str:
+    return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=10**6)
 
 
 def check_yaml(text: str, source: str) -> None:

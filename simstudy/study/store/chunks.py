@@ -15,9 +15,12 @@ from simstudy.study.canonical import level_label
 from simstudy.study.store.migrations import FORMAT
 
 STATUSES = ("ok", "not_converged", "unidentified", "error")
+FIT_INDICES = ("chisq", "df", "pvalue", "rmsea", "cfi", "tli", "srmr", "aic")  # every table of fits has these
+_ALSO_FACTORS = (*FIT_INDICES, "congruence", "prediction_error")  # a factor may have such a name, and then gets it
 DIAGNOSTICS = (
     *("logl", "npar", "bic", "lambda", "at_edge"),
     *("rhat", "ess_bulk", "ess_tail", "divergences", "draws", "gradients"),
+    *_ALSO_FACTORS,
 )
 NAMES = ("parameter", "group", "kind", "label")
 VALUES = ("estimate", "se", "lower", "upper", "standardized", "p_positive", "hdi_level", "inclusion")
@@ -42,24 +45,27 @@ ESTIMATE_TYPES = {
     **dict.fromkeys(VALUES + TRUTHS, pa.float64()),
 }
 _SUMMARIES = ("rule", "target", "measure", "value", "mcse", "versus", "cutoff", "tpr", "fpr", "tpr_mcse", "fpr_mcse")
-RESERVED = frozenset([*FIT_TYPES, *ESTIMATE_TYPES, *_SUMMARIES, "position", "fit", "fits"])  # no factor's name
+RESERVED = frozenset([*FIT_TYPES, *ESTIMATE_TYPES, *_SUMMARIES, "position", "fit", "fits"]).difference(_ALSO_FACTORS)
+"""The names that no factor can have."""
 _FACTOR_TYPES = {"integer": pa.int64(), "number": pa.float64(), "text": pa.string()}
 
 
 class ParameterRows:
-    """The free parameters that fits report, with their true values. Many fits share one instance.
+    """The free parameters that fits report, which `free` indexes in `parameters`. Many fits share one instance."""
 
-    `free` indexes them in `parameters`, and `truths` holds their raw and standardized values, with shape (2, free).
-    """
-
-    def __init__(self, parameters: Sequence[Parameter], values: Mapping, standardized: Mapping) -> None:
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
         self.parameters = parameters
         self.free = np.flatnonzero([p.free for p in parameters])
         self.kept = [p for p in parameters if p.free]
         keys = [(p.name, p.group) for p in self.kept]
         if len(set(keys)) < len(keys):
             raise ValueError("The fit reports a parameter twice.")
-        self.truths = [[truths.get(key, np.nan) for key in keys] for truths in (values, standardized)]
+
+    def truths(self, values: Mapping, standardized: Mapping) -> dict[str, np.ndarray]:
+        """The columns of true values, from those by (parameter, group)."""
+        keys = [(p.name, p.group) for p in self.parameters]
+        columns = (np.array([own.get(key, np.nan) for key in keys], dtype=float) for own in (values, standardized))
+        return dict(zip(TRUTHS, columns, strict=True))
 
 
 class FitRecord(NamedTuple):
@@ -82,7 +88,7 @@ class FitRecord(NamedTuple):
 
 def chunk_schema(factors: Mapping[str, str]) -> pa.Schema:
     types = {name: _FACTOR_TYPES[kind] for name, kind in factors.items()}
-    return pa.schema(types | FIT_TYPES | {"position": pa.int32()} | ESTIMATE_TYPES)
+    return pa.schema(types | FIT_TYPES | {"position": pa.int32()} | ESTIMATE_TYPES | types)
 
 
 def encode(records: Sequence[FitRecord], factors: Mapping[str, str]) -> bytes:
@@ -139,7 +145,6 @@ def _batch(run: Sequence[FitRecord], schema: pa.Schema) -> pa.RecordBatch:
             "label": label,
             "penalized": np.array(penalized, bool),
         }
-        fixed |= dict(zip(TRUTHS, rows.truths, strict=True))
         for key, values in fixed.items():
             columns[key] = pa.array(values, ESTIMATE_TYPES[key], from_pandas=True).take(position)
         blank = np.full(len(rows.parameters), np.nan)
@@ -159,8 +164,9 @@ def _fit_columns(run: Sequence[FitRecord], schema: pa.Schema) -> dict[str, Any]:
     for name, level in run[0].levels.items():
         found[name] = [level_label(level) if schema.field(name).type == pa.string() else level] * len(run)
     reported = {name for diagnostics in fields["diagnostics"] for name in diagnostics}
-    for name in reported.intersection(DIAGNOSTICS):
+    with_columns = reported.intersection(DIAGNOSTICS).difference(run[0].levels)
+    for name in with_columns:
         found[name] = [diagnostics.get(name) for diagnostics in fields["diagnostics"]]
-    if others := sorted(reported.difference(DIAGNOSTICS)):
+    if others := sorted(reported - with_columns):
         found["other_diagnostics"] = [json.dumps({k: d[k] for k in others if k in d}) for d in fields["diagnostics"]]
     return found

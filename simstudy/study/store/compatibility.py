@@ -101,6 +101,8 @@ def _plugins(manifest: Manifest) -> dict[tuple[str, str], dict[str, Any]]:
             specification["code"],
             specification["uses"],
         )
+    for name, uses in manifest.get("statistics", {}).items():
+        add(f"statistics.{name}.", name, "", uses)
     return found
 
 
@@ -115,10 +117,30 @@ def _design_changes(old: Manifest, new: Manifest) -> Iterator[Change]:
             yield change._replace(place=f" (at {describe(after[name]['factors'])})")
     # Where neither plan covers the other's conditions, only the text can show that they are one design.
     if not found and not _one_covers_the_other(old, new):
-        ours, theirs = (
-            {key: m["config"].get(key, {}) for key in ("seed", "population", "analysis")} for m in (old, new)
-        )
-        yield from map(Change, differences(ours, theirs))
+        ours, theirs = _stated_designs(old), _stated_designs(new)
+        for run in [run for run in ours if run in theirs]:
+            yield from map(Change, differences(ours[run], theirs[run]))
+    earlier, later = _data_digests(old), _data_digests(new)
+    if not found and any(earlier[stated] != later[stated] for stated in earlier.keys() & later.keys()):
+        yield Change("the values in the population's data file have changed")
+
+
+def _stated_designs(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """The seed, population and analysis as the study states them, for each run of its sweep or for the study."""
+    config = manifest["config"]
+    return {
+        digest(run.get("levels")): {key: (config | run).get(key, {}) for key in ("seed", "population", "analysis")}
+        for run in config.get("multirun") or [{}]
+    }
+
+
+def _data_digests(manifest: Manifest) -> dict[str, str | None]:
+    """The hash of a real data set's values, by the population and the model that take them from it."""
+    return {
+        digest([condition["population"], analysis["model"]]): analysis["data"]
+        for condition in manifest["conditions"]
+        if "data" in (analysis := condition["meaning"]["analysis"])
+    }
 
 
 def _condition_changes(before: dict[str, Any], after: dict[str, Any], old: Manifest, new: Manifest) -> Iterator[Change]:
@@ -186,7 +208,9 @@ def _one_covers_the_other(old: Manifest, new: Manifest) -> bool:
 def _identity(manifest: Manifest) -> str:
     """A hash that is equal for plans that differ only in their replications or their software."""
     conditions = [condition | {"replications": None} for condition in manifest["conditions"]]
-    return digest([manifest["config"] | {"replications": None}, manifest["factors"], conditions])
+    return digest(
+        [manifest["config"] | {"replications": None}, manifest["factors"], conditions, manifest.get("statistics")]
+    )
 
 
 def _refusal(found: Sequence[Change], folder: Path) -> str:

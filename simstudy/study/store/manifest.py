@@ -65,11 +65,14 @@ class CombinedPlan:
             "commit": main["commit"],
             "conditions": [{key: c[key] for key in ("factors", "population", "analysis")} for c in self.conditions],
             "methods": self.methods,
+            "drawn": list(dict.fromkeys(name for c in self.conditions for name in c["meaning"].get("drawn", ()))),
+            "statistics": list(dict.fromkeys(name for own in self.manifests for name in own.get("statistics", ()))),
         }
 
     def version_notes(self) -> Iterator[str]:
-        for package in self.manifests[0]["versions"]:
-            if len(found := {str(manifest["versions"].get(package)) for manifest in self.manifests}) > 1:
+        recorded = [manifest["versions"] for manifest in self.manifests]
+        for package in dict.fromkeys(package for versions in recorded for package in versions):
+            if len(found := {str(versions[package]) for versions in recorded if package in versions}) > 1:
                 yield f"Runs into this folder used different versions of {package}: {', '.join(sorted(found))}."
 
 

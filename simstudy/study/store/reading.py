@@ -17,6 +17,7 @@ from simstudy.study.canonical import as_shown, level_label
 from simstudy.study.store.chunks import (
     DIAGNOSTICS,
     ESTIMATE_TYPES,
+    FIT_INDICES,
     FIT_TYPES,
     NAMES,
     RESERVED,
@@ -115,7 +116,7 @@ class Reader:
             )
             tables.append(pa.schema(types).empty_table())
         whole = pa.concat_tables(tables)
-        unused = [name for name in DIAGNOSTICS if whole[name].null_count == len(whole)]
+        unused = [name for name in DIAGNOSTICS if whole[name].null_count == len(whole) and name not in FIT_INDICES]
         return whole.drop_columns(unused).to_pandas()
 
     def _in_order(self, found: pd.DataFrame, known: pd.Series) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from simstudy.study.store.chunks import DIAGNOSTICS
 
 def storable_statistics(diagnostics: Mapping[str, Any]) -> dict[str, Statistic]:
     """Each statistic as a Python float, bool or str. Any other value raises an error that names the statistic."""
-    return {_unicode(name): _storable(str(name), value) for name, value in diagnostics.items()}
+    return {storable_text(name): _storable(str(name), value) for name, value in diagnostics.items()}
 
 
 def statistic_column(values: Sequence[Statistic | None]) -> np.ndarray | pd.api.extensions.ExtensionArray:
@@ -36,7 +36,7 @@ def _storable(name: str, value: Any) -> Statistic:
     if isinstance(value, str):
         if name in DIAGNOSTICS:
             raise TypeError(f"The statistic '{name}' must be a number, and not text.")
-        return _unicode(value)
+        return storable_text(value)
     if isinstance(value, bool) and name not in DIAGNOSTICS:
         return value
     if not isinstance(value, numbers.Real):
@@ -47,6 +47,6 @@ def _storable(name: str, value: Any) -> Statistic:
         raise ValueError(f"The statistic '{name}' is a number that no float can hold.") from None
 
 
-def _unicode(text: object) -> str:
+def storable_text(text: object) -> str:
     """The text with a question mark for each lone surrogate, which Arrow could not load."""
     return str(text).encode(errors="replace").decode()

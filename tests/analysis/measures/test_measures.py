@@ -7,7 +7,7 @@ from made_up import one, replications_of, shrinkage_study, study
 from scipy import stats
 
 from simstudy import InputError
-from simstudy.analysis.measures.definitions import MEASURES
+from simstudy.analysis.measures.definitions import DEFINITIONS as MEASURES
 
 NAN = np.nan
 TRUTH = [0.5, -1.0, 0.0, 0.0]
@@ -18,6 +18,7 @@ SE = np.array([[0.1], [0.1], [0.2], [0.2]])
 @pytest.fixture(scope="module")
 def known():
     fits = {"seconds": [1, 2, 3, 6], "discrepancy": [0.1, 0.2, 0.3, 0.6], "admissible": [True, False, True, True]}
+    fits |= {"congruence": [1, 0.9, 0.8, 0.9], "prediction_error": [1, 2, 1, 2]}
     columns = {"se": SE, "lower": ESTIMATE - 1.6 * SE, "upper": ESTIMATE + 1.6 * SE}
     return study(replications_of("m", TRUTH, ESTIMATE, fits=fits, **columns)).summary()
 
@@ -29,6 +30,8 @@ ANSWERS = [
     ("directed_bias", "nonzero", -0.2),
     ("relative_bias", "y~x2", -0.2),
     ("relative_bias", "penalized", -0.3),
+    ("median_bias", "y~x1", -0.2),
+    ("median_bias", "nonzero", 0.05),
     ("mae", "y~x1", 0.25),
     ("mae", "zero", 0.05),
     ("rmse", "y~x1", 0.3),
@@ -50,6 +53,8 @@ ANSWERS = [
     ("model_size", "penalized", 2.25),
     ("auc", "penalized", (1 + 2.5 / 4 + 1 + 1) / 4),
     ("discrepancy", "model", 0.3),
+    ("congruence", "model", 0.9),
+    ("prediction_error", "model", 1.5),
     ("convergence", "model", 1.0),
     ("admissibility", "model", 0.75),
     ("seconds", "model", 3.0),
@@ -84,6 +89,10 @@ def test_each_error_matches_the_spread_over_repeated_studies():
         groups = table.assign(square=table["mcse"] ** 2).groupby(["method", "measure", "target"], observed=True)
         ratio = np.sqrt(groups["square"].mean()) / groups["value"].std()
         assert set(table["measure"]) == set(MEASURES)
+        # A median that is an exact zero in most studies hardly varies, and its error is on the large side.
+        at_zero = [(method, "median_bias", "y~x2") for method in ("lasso", "scad")]
+        assert (ratio[at_zero] > 0.85).all()
+        ratio = ratio.drop(at_zero)
         assert ratio.between(0.85, 1.18).all(), ratio[~ratio.between(0.85, 1.18)]
 
 

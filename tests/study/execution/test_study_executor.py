@@ -20,7 +20,7 @@ ONE = ("conditions.n=30", "conditions.slope=0.5")
 
 
 def seed_of(replication):
-    return next(iter(check(*ONE).conditions)).draw(replication)[1]
+    return next(iter(check(*ONE).conditions)).scenario.draw(replication)[1]
 
 
 def faulty(fault, replication, more=""):

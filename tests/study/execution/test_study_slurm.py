@@ -132,6 +132,20 @@ def test_the_commands_in_the_manual(cluster):
     assert simstudy.load("runs/study").fits["replication"].iloc[-1] > 40
 
 
+def test_lavaan_as_an_r_method_equals_ml(cluster):
+    if not shutil.which("Rscript") or output("Rscript", "-e", "cat(require(lavaan))") != "TRUE":
+        pytest.skip("R's lavaan is not installed")
+    study = {"replications": 4, "conditions": {"n": 200}, "population": "mimic", "methods": ["ml", "lavaan_ml"]}
+    run("a", "executor=slurm", "executor={shards:1,cpus:1}", study=study, plugins=[ROOT / "examples/peers/lavaan.R"])
+    wait_for(lambda: not output("squeue", "-h"), 180)
+    results = simstudy.load("a")
+    assert list(results.fits["status"]) == ["ok"] * 8
+    ours, theirs = (
+        rows[["estimate", "se"]].to_numpy() for _, rows in results.estimates.groupby("method", observed=True)
+    )
+    assert theirs == pytest.approx(ours, abs=1e-4)
+
+
 def test_without_slurm_nothing_is_written(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(InputError, match="not on the PATH"):

@@ -85,7 +85,7 @@ ShardTask(study.source, loaded_plugins(), Path("a").resolve(), Shard())()
 def test_sigterm_to_the_group_saves_every_finished_fit_and_blames_none(command, code):
     Path("probes.py").write_text(PROBES.read_text())
     Path("slow.py").write_text(SLOW)
-    last = next(iter(check(*ONE).conditions)).draw(5)[1]
+    last = next(iter(check(*ONE).conditions)).scenario.draw(5)[1]
     words = [STUDY, *ONE, "methods=slow", f"methods.slow.last={last}", "executor.jobs=1"]
     process = subprocess.Popen([*command, *words], stderr=subprocess.PIPE, text=True, start_new_session=True)
     try:

@@ -8,7 +8,9 @@ from study_support import STUDY, check
 
 from simstudy import InputError
 from simstudy.methods.registry import method_names
-from simstudy.study.spec.loader import load_study, parse_settings, shipped
+from simstudy.study.spec.composition import shipped
+from simstudy.study.spec.loader import load_study
+from simstudy.study.spec.overrides import parse_settings
 
 TEXT = STUDY.read_text()
 
@@ -77,7 +79,7 @@ def test_a_method_can_have_its_own_model():
 def test_the_sample_depends_on_the_seed_population_n_and_replication_alone():
     def sample(*overrides, study=STUDY, replication=99):
         found = [c for c in check(*overrides, study=study).conditions if c.levels == {"n": 60, "slope": 0.5}]
-        draw, seed = found[0].draw(replication)
+        draw, seed = found[0].scenario.draw(replication)
         return draw.columns["y"].tobytes(), seed
 
     usual = sample()

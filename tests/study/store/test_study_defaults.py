@@ -13,7 +13,7 @@ from simstudy.populations.registry import family_defaults, population_class
 from simstudy.populations.settings import Settings
 from simstudy.sem.syntax.options import Analysis
 from simstudy.study.canonical import canonical, defaults
-from simstudy.study.spec.loader import read_yaml, shipped
+from simstudy.study.spec.composition import read_yaml, shipped
 from simstudy.study.store.migrations import FORMAT
 
 RECORD = Path(__file__).parent / "defaults.json"

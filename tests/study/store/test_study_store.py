@@ -28,7 +28,7 @@ def test_stored_estimates_are_those_of_an_independent_regression(reference):
     assert len(reference.fits) == 4 * 2 * 10
     rows = reference.estimates.set_index(["n", "slope", "replication", "method", "parameter"])
     for condition in check().conditions:
-        data, (n, slope) = condition.draw(3)[0].columns, condition.levels.values()
+        data, (n, slope) = condition.scenario.draw(3)[0].columns, condition.levels.values()
         expected = np.linalg.lstsq(np.column_stack([data["x1"], data["x2"], np.ones(n)]), data["y"])[0]
         assert rows.loc[(n, slope, 3, "ols", "y~x2"), "estimate"] == pytest.approx(expected[1], abs=1e-12)
         found = rows.loc[(n, slope, 3, "half", "y~x1")]

@@ -17,7 +17,7 @@ from study_support import HERE, assert_same, chunks, run
 import simstudy
 from simstudy import InputError
 from simstudy.study.replay import Replay
-from simstudy.study.spec.loader import read_yaml
+from simstudy.study.spec.composition import read_yaml
 from simstudy.study.store.folder import Store, merge
 from simstudy.study.store.migrations import RETIRED_VALUES, migrate
 

@@ -45,15 +45,29 @@ class Fitted:
         free = ~self.sample.model.penalized | (self.theta != 0)
         return self.discrepancy.chi_square(self.sample, self.theta, free, self.logl)
 
-    @cached_property
+    @property
     def baseline(self) -> tuple[float, int]:
         """The χ² and df of the model in which only exogenous predictors covary."""
-        return self.discrepancy.baseline(self.sample)
+        if "baseline" not in self.sample.memo:
+            self.sample.memo["baseline"] = self.discrepancy.baseline(self.sample)
+        return self.sample.memo["baseline"]
+
+    @cached_property
+    def scaled(self) -> ChiSquares | None:
+        """The robust versions of the model's and the baseline's χ², if the fit has them."""
+        if self.scaling is None or not self.is_testable:
+            return None
+        return ChiSquares(self.chisq / self.scaling, self.baseline[0] / self.discrepancy.baseline_scaling(self.sample))
+
+
+class ChiSquares(NamedTuple):
+    model: float
+    baseline: float
 
 
 class FitIndex(NamedTuple):
     compute: Callable[[Fitted], float | None]  # None where the index does not apply
-    title: str  # in a printed fit, which leaves out an index without one
+    title: str  # an index without one is neither printed with a fit nor stored by a study
     format: str
 
 
@@ -80,5 +94,15 @@ def fit_measures(fitted: Fitted) -> dict[str, float]:
     unrestricted = fitted.discrepancy.saturated_fit(fitted.sample)[1]
     measures = {"npar": fitted.npar, "logl": fitted.logl, "unrestricted.logl": unrestricted}
     measures |= information_criteria(fitted.logl, fitted.npar, fitted.sample.n)
-    indices = {name: index.compute(fitted) for name, index in fit_indices().items()}
-    return {name: float(value) for name, value in (measures | indices).items() if value is not None}
+    return {name: float(value) for name, value in measures.items()} | _computed(fit_indices(), fitted)
+
+
+def stored_measures(fitted: Fitted) -> dict[str, float]:
+    """The part of `fit_measures` that a study stores for every fit."""
+    criteria = information_criteria(fitted.logl, fitted.npar, fitted.sample.n)
+    titled = {name: index for name, index in fit_indices().items() if index.title}
+    return {"aic": float(criteria["aic"])} | _computed(titled, fitted)
+
+
+def _computed(indices: dict[str, FitIndex], fitted: Fitted) -> dict[str, float]:
+    return {name: float(value) for name, index in indices.items() if (value := index.compute(fitted)) is not None}

@@ -23,7 +23,7 @@ def pvalue(fit: Fitted) -> float:
 
 @fit_index("chisq.scaled", "Scaled chi-square")
 def chisq_scaled(fit: Fitted) -> float | None:
-    return fit.chisq / fit.scaling if fit.scaling is not None and fit.is_testable else None
+    return fit.scaled.model if fit.scaled else None
 
 
 @fit_index("pvalue.scaled", "P-value (scaled)")

@@ -11,6 +11,11 @@ def rmsea(fit: Fitted) -> float:
     return _from_noncentrality(fit, np.maximum(fit.chisq - fit.df, 0))
 
 
+@fit_index("rmsea.scaled", "RMSEA (scaled)")
+def rmsea_scaled(fit: Fitted) -> float | None:
+    return _from_noncentrality(fit, np.maximum(fit.scaled.model - fit.df, 0)) if fit.scaled else None
+
+
 @fit_index("rmsea.ci.lower")
 def lower_limit(fit: Fitted) -> float:
     return _limit(fit, 0.95)

@@ -9,11 +9,13 @@ from simstudy.sem.inference.indices import Fitted, fit_index
 def srmr(fit: Fitted) -> float:
     """Bentler's SRMR: residuals over the sample SDs, means included under a mean structure, groups weighted by size."""
     sample, (pi, sigma) = fit.sample, fit.moments
-    inflation = fit.discrepancy.inflation(sample)[:, None]
+    if "saturated joint moments" not in sample.memo:
+        sample.memo["saturated joint moments"] = sample.joint_moments(*fit.discrepancy.saturated_fit(sample)[0])
+    (means, covariance), inflation = sample.memo["saturated joint moments"], fit.discrepancy.inflation(sample)[:, None]
     fitted_means, fitted = sample.joint_moments(pi, sigma / inflation[..., None])
-    means, covariance = sample.joint_moments(*fit.discrepancy.saturated_fit(sample)[0])
-    sd = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    residuals = ((covariance - fitted) / (sd[:, :, None] * sd[:, None, :]))[:, *np.tril_indices(sd.shape[1])]
+    variances = covariance.diagonal(0, 1, 2)
+    squares, size = (covariance - fitted) ** 2 / (variances[:, :, None] * variances[:, None, :]), variances.shape[1]
+    total, count = (squares.sum(axis=(1, 2)) + squares.trace(0, 1, 2)) / 2, size * (size + 1) / 2  # the lower triangle
     if sample.model.meanstructure:
-        residuals = np.concatenate([residuals, (means - fitted_means) / (sd * np.sqrt(inflation))], axis=1)
-    return float(np.sqrt((residuals**2).mean(axis=1)) @ sample.counts / sample.n)
+        total, count = total + ((means - fitted_means) ** 2 / (variances * inflation)).sum(axis=1), count + size
+    return float(np.sqrt(total / count) @ sample.counts / sample.n)

@@ -1,0 +1,96 @@
+"""The statistics that a study stores for each fit: of its fit to the sample, to the population, and users' own."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from simstudy.methods.base import Fit
+from simstudy.methods.record import Statistic
+from simstudy.populations import accuracy
+from simstudy.populations.accuracy import PopulationMoments
+from simstudy.populations.contract import Truth
+from simstudy.sem.model.compiled import Model
+from simstudy.study.canonical import level_label
+from simstudy.study.spec.own_statistics import OwnStatistic
+from simstudy.study.spec.scenarios import Scenario
+from simstudy.study.store.chunks import ParameterRows
+from simstudy.study.store.statistics import storable_statistics
+lazy from simstudy.sem.inference.indices import stored_measures
+
+
+class Scorer:
+    """Scores the fits of one analysis model against one population."""
+
+    def __init__(self, model: Model, scenario: Scenario, truth: Truth) -> None:
+        self.model, self.scenario, self.truth = model, scenario, truth
+        self.drawn = storable_statistics(
+            {
+                name: value if isinstance(value, int | float) else level_label(value)
+                for name, value in scenario.drawn.items()
+            }
+        )
+        self._true_columns: dict[ParameterRows, dict[str, np.ndarray]] = {}
+        self._new_cases: dict[int, PopulationMoments | None] = {}
+
+    def true_columns(self, rows: ParameterRows) -> dict[str, np.ndarray]:
+        if rows not in self._true_columns:
+            self._true_columns[rows] = rows.truths(self.truth.values, self.truth.standardized)
+        return self._true_columns[rows]
+
+    def statistics(self, fit: Fit, replication: int) -> dict[str, float]:
+        """The fit indices, `discrepancy`, `prediction_error` and `congruence`, as far as the fit has them."""
+        found: dict[str, float] = {}
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):  # as in a feedback loop without an equilibrium
+            if self.model.latent:
+                estimates = fit.on_model_rows(fit.columns["estimate"])[: len(self.model.rows)]
+                estimates = np.where(np.isnan(estimates), self.model.fixed_values, estimates)
+                found["congruence"] = accuracy.congruence(estimates, self._rows, self.truth.omitted, self.model)
+            if (moments := fit.moments) is not None:
+                if self._moments:
+                    found["discrepancy"] = accuracy.discrepancy(self._moments, moments)
+                if population := self._moments or self._moments_of_new_cases(replication):
+                    means = fit.sample.means
+                    found["prediction_error"] = accuracy.prediction_error(population, moments, self.model, means)
+                if fitted := fit.fitted(moments):
+                    found |= stored_measures(fitted)
+        return found
+
+    def own_statistics(self, fit: Fit, statistics: Iterable[OwnStatistic]) -> dict[str, Statistic]:
+        """The values of users' statistics. One that fails is missing, and the fit's message says why."""
+        found: dict[str, Statistic] = {}
+        for statistic in statistics:
+            try:
+                if (value := statistic.function(fit, self._by_key)) is not None:
+                    found |= storable_statistics({statistic.name: value})
+            except Exception as error:
+                fit.note(f"The statistic {statistic.name} is missing: {type(error).__name__}: {str(error)[:300]}")
+        return found
+
+    @cached_property
+    def _moments(self) -> PopulationMoments | None:
+        return self.scenario.population.moments_of(self.model)
+
+    def _moments_of_new_cases(self, replication: int) -> PopulationMoments | None:
+        """The moments of a second sample, for a population that does not know its own. It must lack no value."""
+        if replication not in self._new_cases:
+            self._new_cases[replication] = None
+            with suppress(Exception):  # a fit is no worse for a test sample that cannot be used
+                sample = self.scenario.draw(replication, " new cases")[0].as_sample(self.model)
+                if sample.complete and not sample.dropped:
+                    self._new_cases[replication] = PopulationMoments(
+                        sample.counts / sample.n, sample.means, sample.covariances
+                    )
+        return self._new_cases[replication]
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        """The true value of each row of the model's table. A population that gives no marker has the model's."""
+        rows = zip(self.model.map.parameters, self.model.fixed_values, strict=False)
+        return np.array([self.truth.values.get((p.name, p.group), fixed) for p, fixed in rows])
+
+    @cached_property
+    def _by_key(self) -> frozendict[str, float]:
+        values = self.truth.values.items()
+        return frozendict((f"{name}@{group}" if group else name, value) for (name, group), value in values)
