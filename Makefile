@@ -1,19 +1,25 @@
 PYTHON ?= python3
 
 # The tests that compile little and start few processes.
-QUICK = tests/io tests/sem/syntax tests/sem/model tests/study/spec tests/analysis/measures tests/analysis/reports \
+QUICK = tests/io tests/sem/syntax tests/sem/model tests/analysis/measures tests/analysis/reports \
+	tests/study/spec/test_study_file.py tests/study/spec/test_study_input.py \
 	tests/populations/test_populations.py tests/populations/test_generators.py tests/cli/test_oversize_models.py \
 	tests/methods/test_published.py
 
-.PHONY: demo test check lint
+.PHONY: demo test test-long bytecode check lint
 
 demo: .venv/installed
 	.venv/bin/simstudy run quickstart
 
+test: bytecode
+	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile -m 'not long'
+
+test-long: bytecode
+	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile -m long
+
 # The tests start hundreds of processes, and each would compile the source where Python is told to keep no bytecode.
-test: .venv-dev/installed
+bytecode: .venv-dev/installed
 	.venv-dev/bin/python -m compileall -q simstudy methods analysis
-	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile
 
 check: lint
 	.venv-dev/bin/pytest --numprocesses 2 --dist loadfile $(QUICK)

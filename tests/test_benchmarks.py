@@ -24,6 +24,7 @@ SMALL = {
 @pytest.mark.parametrize(
     "command", sorted({c.removeprefix(PREFIX) for page in MANUAL for c in commands(page) if c.startswith(PREFIX)})
 )
+@pytest.mark.long
 def test_a_benchmark_runs(command, tmp_path):
     if command == "study_costs.py" and not shutil.which("Rscript"):
         pytest.skip("R is not installed")

@@ -21,6 +21,7 @@ PAGES = [page for page in MANUAL if blocks(page, "python") or blocks(page, "bash
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.long
 def test_the_blocks_of_a_page_run(page, tmp_path):
     if blocks(page, "r") and not shutil.which("Rscript"):
         pytest.skip("R is not installed")

@@ -71,6 +71,7 @@ Path("found.json").write_text(json.dumps(found))
 """
 
 
+@pytest.mark.long
 def test_a_rule_a_penalty_and_an_index_each_take_one_file(tmp_path):
     package = shutil.copytree(ROOT / "simstudy", tmp_path / "simstudy", ignore=shutil.ignore_patterns("__pycache__"))
     for name, text in FILES.items():

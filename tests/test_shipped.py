@@ -34,6 +34,7 @@ def run(study, runs):
 
 
 @pytest.mark.parametrize("study", sorted(path.stem for path in ROOT.glob("conf/study/*.yaml")))
+@pytest.mark.long
 def test_a_shipped_study_runs(study, runs, tmp_path, monkeypatch):
     assert open_study(study).replications >= 50
     results = run(study, runs)
@@ -47,6 +48,7 @@ def test_a_shipped_study_runs(study, runs, tmp_path, monkeypatch):
         assert (table["fits"] == 2).all()
 
 
+@pytest.mark.long
 def test_the_comparison_gathers_its_three_studies(runs, tmp_path, monkeypatch):
     studies = [run(study, runs) for study in SMALLER]
     example("comparison.py", monkeypatch, runs, tmp_path)
@@ -62,6 +64,7 @@ def test_the_comparison_gathers_its_three_studies(runs, tmp_path, monkeypatch):
     ("script", "folder", "table", "tolerance"),
     [("jacobucci_grimm.py", "jacobucci-grimm", "tables-1-2.csv", 0.02), ("brown.py", "brown", "estimates.csv", 0.05)],
 )
+@pytest.mark.long
 def test_an_example_gives_its_committed_results(script, folder, table, tolerance, tmp_path, monkeypatch):
     """Posterior summaries differ between processors by their Monte Carlo error."""
     example(script, monkeypatch, tmp_path)

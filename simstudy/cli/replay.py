@@ -2,13 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 lazy import pandas as pd
 
 from simstudy.cli.common import Plugins, say
 from simstudy.cli.report import Folder
+from simstudy.errors import InputError
 lazy from simstudy.analysis.reports.export import to_csv
 lazy from simstudy.analysis.reports.output import Output
 lazy from simstudy.methods.base import Fit
@@ -30,8 +31,8 @@ def replay(
 ) -> None:
     """Rebuild one sample and fit it again, in full. A method's exception is not caught."""
     # One option may hold several factors, as `status` prints them: n=100, cross=0.2
-    words = [word.strip() for text in condition or () for word in re.split(r",\s*(?=\w+=)", text)]
-    replayed = Replay.find(folder, parse_settings(words), replication, method, plugin or ())
+    words = [word.strip() for text in condition or () for word in re.split(r",\s*(?=\w+=)(?![^(]*\))", text)]
+    replayed = Replay.find(folder, dict(map(_level, words)), replication, method, plugin or ())
     output = None if out is None else Output(out, ["sample.csv", *_TABLES])
     if output:
         output.write("sample.csv", to_csv(replayed.data()))  # first, in case the method raises
@@ -45,6 +46,17 @@ def replay(
             if table is not None:
                 output.write(name, to_csv(table))
         say(f"Wrote {', '.join(output.written)} in {out}")
+
+
+def _level(word: str) -> tuple[str, Any]:
+    """A factor and its level. A level's name in the tables, such as that of a draw, need not be in Hydra's grammar."""
+    name, sign, text = word.partition("=")
+    try:
+        return parse_settings([word]).popitem()
+    except InputError:
+        if not sign:
+            raise
+        return name, text
 
 
 def _comparison(fit: Fit, stored: pd.DataFrame | None) -> str:

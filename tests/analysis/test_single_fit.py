@@ -130,6 +130,7 @@ def test_methods_line_up_by_name():
     assert ["a~1", "1.000"] in rows
 
 
+@pytest.mark.long
 def test_report_of_real_fits(tmp_path):
     sample = by_hand(data(80), penalize=("f~x",)).sample
     fits = {"<lasso>": make_method("lasso", {}).fit(sample, 1), "bayes": make_method("bayes", {}).fit(sample, 1)}

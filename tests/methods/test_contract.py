@@ -1,13 +1,14 @@
 """Every registered method, on every population family: what studies and reports rely on."""
 
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 
 import simstudy
-from simstudy.methods.registry import make_method, method_names
+from simstudy.methods.registry import make_method, method_class, method_names
 from simstudy.populations.registry import build_population, population_names
 from simstudy.sem.inference.standardized import standardize
 from simstudy.sem.model.compiled import compile_model
@@ -27,8 +28,14 @@ def problem(family):
     return Sample.from_columns(model, *draw), truth
 
 
-@pytest.mark.parametrize("name", METHODS)
-@pytest.mark.parametrize("family", FAMILIES)
+def pairs(families, names):
+    """Each prior compiles for each family, so only the horseshoe's row and the MIMIC model's column are not long."""
+    for family, name in product(families, names):
+        is_long = issubclass(method_class(name), simstudy.ShrinkagePrior) and name != "horseshoe" and family != "mimic"
+        yield pytest.param(family, name, marks=pytest.mark.long if is_long else ())
+
+
+@pytest.mark.parametrize(("family", "name"), list(pairs(FAMILIES, METHODS)))
 def test_contract(family, name):
     sample, truth = problem(family)
     method = make_method(name, {})
@@ -59,8 +66,10 @@ def test_contract(family, name):
     assert np.array_equal(method.fit(sample, seed=1).columns["estimate"], fit.columns["estimate"])
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if name not in ("ml", "bayes")])
-@pytest.mark.parametrize("family", ["mimic", "cfa", "invariance"])
+@pytest.mark.parametrize(
+    ("family", "name"),
+    list(pairs(["mimic", "cfa", "invariance"], [name for name in METHODS if name not in ("ml", "bayes")])),
+)
 def test_results_do_not_depend_on_units(family, name):
     """Each variable, the marker among them, is multiplied or divided by up to 1,000."""
     sample, method = problem(family)[0], make_method(name, {})

@@ -23,6 +23,7 @@ def together(function, arguments):
     return batching.run_together([partial(function, argument) for argument in arguments], lambda _: None)
 
 
+@pytest.mark.long
 def test_a_batched_study_agrees_with_an_unbatched_one(tmp_path):
     single, batched = (
         simstudy.run(STUDY, [f"executor.batch={size}"], out=tmp_path / str(size), jobs=1, progress=False)

@@ -26,7 +26,7 @@ from simstudy.methods.registry import method_names
 from simstudy.populations.registry import population_names
 from simstudy.study.spec.config import EXECUTORS
 from simstudy.study.spec.references import references
-from simstudy.study.spec.short_forms import expand_short_forms
+from simstudy.study.spec.short_forms import expand_short_forms, pick_methods
 from simstudy.study.spec.yamlfile import check_yaml
 
 CONF = Path(str(resources.files("simstudy.conf")))
@@ -41,9 +41,9 @@ def shipped(group: str) -> dict[str, Path]:
     return {path.stem: path for path in sorted((CONF / group).glob("*.yaml"))}
 
 
-def read_yaml(path: Any) -> dict[str, Any]:
+def read_yaml(path: Any, is_part: bool = False) -> Any:
     text = read_text(path)
-    check_yaml(text, str(path))
+    check_yaml(text, str(path), is_part)
     with plain_errors(str(path)):
         return plain(OmegaConf.create(text))
 
@@ -80,7 +80,7 @@ class ConfigGroups:
             composed = plain(loader.load_configuration(_PRIMARY, list(choices), RunMode.RUN))
         return {key: value for key, value in composed.items() if key != "hydra"}
 
-    def load(self, name: str) -> tuple[dict[str, Any], str] | None:
+    def load(self, name: str) -> tuple[Any, str] | None:
         """The content and the text of the file that a name stands for."""
         group, _, option = _without_suffix(name).rpartition("/")
         is_builtin = option in _builtin_names(group)
@@ -88,7 +88,11 @@ class ConfigGroups:
             is_builtin and path.is_relative_to(CONF)
         ):
             return ({"use": option}, "") if is_builtin else None  # each applies its own defaults later
-        content, text = read_yaml(path), read_text(path)
+        content, text = read_yaml(path, is_part=bool(group)), read_text(path)
+        if isinstance(content, list):  # of conditions or of methods
+            with prefixed(str(path)):
+                list(references(content))
+                return pick_methods({}, content) if group == "methods" else content, text
         if not group or re.search(r"^#\s*@package\s+_global_\s*$", text, re.MULTILINE):
             expand_short_forms(content)
         if is_builtin and not content.keys() & {"use", "model", "data", "defaults"}:

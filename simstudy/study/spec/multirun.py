@@ -5,6 +5,7 @@ from typing import Any
 
 from simstudy.errors import InputError, listing
 from simstudy.schema import check_keys
+from simstudy.study.canonical import canonical, describe, digest
 
 VARYING = ("seed", "conditions", "population", "analysis")  # the parts of a study in which its runs may differ
 MAX_RUNS = 1_000
@@ -25,6 +26,13 @@ def as_one_study(swept: Sequence[tuple[Levels, dict[str, Any]]]) -> dict[str, An
     if "multirun" in first:
         raise InputError("This study is a sweep already. Sweep the study that it was made from.")
     listed = [{"levels": levels} | {key: config.get(key, {}) for key in differing} for levels, config in swept]
+    seen: dict[str, Levels] = {}
+    for run in listed:
+        if (other := seen.setdefault(digest(canonical(run | {"levels": None})), run["levels"])) is not run["levels"]:
+            raise InputError(
+                f"The sweep gives one study twice, at {describe(other)} and at {describe(run['levels'])}. "
+                "Do the study's own keys, or a later override, replace what is swept?"
+            )
     return first | {"multirun": listed}
 
 

@@ -28,14 +28,17 @@ def as_yaml(config: Any) -> str:
     return yaml.dump(config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=10**6)
 
 
-def check_yaml(text: str, source: str) -> None:
+def check_yaml(text: str, source: str, is_part: bool = False) -> None:
+    """Refuse a file that is no mapping, unless it `is_part` of a study, which may also be a list or empty."""
     try:
         _check_brackets(text, source)
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         place = _place(source, error.problem_mark)
         raise InputError(f"{place}: this is not valid YAML: {error.problem}.{_hint(error, text)}") from None
-    if not isinstance(root, yaml.MappingNode):
+    if is_part and root is None:
+        return
+    if not isinstance(root, yaml.CollectionNode if is_part else yaml.MappingNode):
         raise InputError(f"{source} must hold a mapping with keys such as 'population' and 'methods'.")
     pending: list[tuple[str, yaml.Node, int]] = [("", root, 1)]
     for _ in range(_MAX_NODES):

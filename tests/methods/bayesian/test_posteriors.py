@@ -28,7 +28,7 @@ def table(fit):
     return fit.estimates.set_index("parameter")
 
 
-@pytest.mark.parametrize("name", ["cfa", "mimic", "growth"])
+@pytest.mark.parametrize("name", ["mimic", *(pytest.param(name, marks=pytest.mark.long) for name in ("cfa", "growth"))])
 def test_horseshoe_agrees_with_stan(name):
     workload, stan = stored(name), STAN.query("workload == @name").set_index("parameter")
     fit = workload.fit("horseshoe", priors=workload.priors, draws=16_000, seed=1)
@@ -202,12 +202,14 @@ ind60 =~ x1 + x2 + x3; dem60 =~ y1 + y2 + y3 + y4; dem65 =~ y5 + y6 + y7 + y8; d
 DEMOCRACIES = Path(__file__).parents[2] / "lavaan/data/political_democracy.csv"
 
 
+@pytest.mark.long
 def test_a_horseshoe_on_all_residual_covariances_converges(hs):
     fit = simstudy.fit(THREE, hs, "horseshoe", "residual_covariances")
     assert fit.status == "ok"
     assert fit.measures["divergences"] < 0.01 * fit.measures["draws"]
 
 
+@pytest.mark.long
 def test_standardized_values_and_fit_come_from_the_draws():
     """With std_lv the scale of dem65 has a long tail, so the mean of θ is unlike any draw."""
     fit, ml = (simstudy.fit(DEMOCRACY, DEMOCRACIES, method, std_lv=True) for method in ("bayes", "ml"))
@@ -312,6 +314,7 @@ MANY = {"use": "mimic", "predictors": 48, "weights": [0.5, 0.25], "nonzero": 2}
 
 
 @pytest.mark.parametrize(("n", "seed"), [(100, 3), (100, 4), (50, 3)])
+@pytest.mark.long
 def test_many_predictors_do_not_collapse_the_factor(n, seed):
     """At the joint mode of these samples the factor has almost no variance, and at N = 50 its scale has a long tail."""
     data, analysis = simstudy.simulate(MANY, n=n, seed=seed), build_population(MANY).analysis
@@ -321,6 +324,7 @@ def test_many_predictors_do_not_collapse_the_factor(n, seed):
         assert fit.measures["gradients"] < 60 * fit.measures["draws"]
 
 
+@pytest.mark.long
 def test_a_marker_that_leaves_the_sign_open_is_no_convergence():
     """The marker is made exactly unrelated to every other variable, so half of the posterior has the other sign."""
     data = simstudy.simulate(MANY, n=200, seed=1)

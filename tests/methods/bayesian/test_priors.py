@@ -14,7 +14,13 @@ from simstudy.schema import schema
 
 QUICK = {"draws": 100, "max_draws": 100}
 FAMILY_WISE = 0.01 / (len(CASES) * 14)
-every_prior = pytest.mark.parametrize("label", CASES)
+every_prior = pytest.mark.parametrize(
+    "label",
+    [
+        pytest.param(label, marks=() if label in ("horseshoe", "bayes_ridge, fixed") else pytest.mark.long)
+        for label in CASES
+    ],
+)
 
 
 def one_sample():
@@ -26,6 +32,7 @@ def test_simulation_based_calibration(label):
     assert calibrate(label, 150, **QUICK).min() > FAMILY_WISE
 
 
+@pytest.mark.long
 def test_calibration_fails_without_the_jacobian(monkeypatch):
     monkeypatch.setattr(target, "log_jacobian", lambda root: 0 * root)
     # Its own warm-up length gives the broken program its own place among the compiled ones.

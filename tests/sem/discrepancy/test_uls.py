@@ -49,6 +49,7 @@ def test_a_path_meets_the_optimality_conditions(hs, method):
 
 
 @pytest.mark.parametrize("criterion", ["bic", "ebic", "cv", "holdout", "stability"])
+@pytest.mark.long
 def test_each_rule_selects_the_same_in_any_common_unit(hs, criterion):
     data = hs[PREDICTORS + ITEMS]
     first, second = (uls(frame, "lasso", criterion=criterion) for frame in (data, data * 1000 + 5))

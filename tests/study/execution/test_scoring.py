@@ -67,12 +67,6 @@ def test_scaled_indices_and_a_factor_with_the_name_of_an_index():
         results.summary("mean(rmsea)")
 
 
-def test_a_released_folder_shows_the_indices_as_missing():
-    results = simstudy.load(ROOT / "tests/study/released/methods")
-    assert results.fits[list(FIT_INDICES)].isna().all(axis=None)
-    assert results.summary("share(pvalue < 0.05)").query("n_used > 0").empty
-
-
 def test_congruence_counts_the_loadings_that_the_model_omits():
     study = MIMIC | {
         "population": {"use": "cfa", "cross_loadings": ["f1=~y5"]},
@@ -148,6 +142,7 @@ def test_bad_statistics_and_targets_are_refused():
 
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+@pytest.mark.long
 def test_a_study_of_every_part_survives_a_kill_and_reports(cli):
     Path("population").mkdir()
     for name, size in (("weak", 0.2), ("strong", 0.6)):

@@ -91,6 +91,7 @@ def cluster(monkeypatch):
         yield
 
 
+@pytest.mark.long
 def test_a_study_survives_a_requeue(cluster):
     study = ("methods.ols.pause=0.1", "replications=30")
     slurm = ("executor=slurm", "executor={shards:2,cpus:1,partition:short,minutes:30,memory_gb:1.5,save_seconds:0.2}")
@@ -119,6 +120,7 @@ def test_a_study_survives_a_requeue(cluster):
     assert not output("squeue", "-h")
 
 
+@pytest.mark.long
 def test_the_commands_in_the_manual(cluster):
     """Slurm's block, and then the script for other schedulers as its first task."""
     slurm, other = blocks(ROOT / "docs/clusters.md", "sh")

@@ -19,6 +19,9 @@ FILES = {
     "methods/plain.yaml": "ols: {}\n",
     "methods/shrunk.yaml": "half: {use: ols, shrink: 1}\n",
     "experiment/small.yaml": "# @package _global_\ndefaults:\n  - override /population: strong\nconditions: {n: 20}\n",
+    "methods/usual.yaml": "[ml, lasso]\n",
+    "conditions/listed.yaml": "- n: 30\n- n: 90\n",
+    "analysis/none.yaml": "# nothing\n",
     "executor/cluster.yaml": "use: slurm\npartition: short\n",
 }
 
@@ -62,6 +65,9 @@ def test_defaults_compose_under_the_studys_own_keys():
         (["+experiment=small"], "population", {"use": "regression", "predictors": 2, "weights": [0.6]}),
         (["experiment=small"], "conditions", {"n": 20}),
         (["methods=plain,shrunk"], "methods", {"ols": {"use": "ols"}, "half": {"use": "ols", "shrink": 1}}),
+        (["methods=usual"], "methods", {"ml": {"use": "ml"}, "lasso": {"use": "lasso"}}),
+        (["conditions=listed"], "conditions", [{"n": 30}, {"n": 90}]),
+        (["analysis=none"], "seed", 5),
         (["methods=ml"], "methods", {"ml": {"use": "ml"}}),
         (
             ["method@methods.tight=small_variance", "methods=tight"],
@@ -132,7 +138,7 @@ def test_bad_compositions_are_refused(files, words, message):
         (["replications=2,3"], "and not in: replications"),
         (["executor=local,cluster"], "and not in: executor"),
         (["population.predictors=range(2,2000)"], "the limit is 1,000"),
-        (["population=weak,weak"], "twice"),
+        (["population=weak,strong", "population.weights=0.3"], "one study twice, at population=weak and"),
     ],
 )
 def test_bad_sweeps_are_refused(words, message):

@@ -50,7 +50,7 @@ def test_lists_signs_and_positions():
     assert stats.chisquare([*(values > 0).sum(axis=0), *(values < 0).sum(axis=0)]).pvalue > 0.001
 
 
-def test_each_replication_stores_its_own_truth():
+def test_each_replication_stores_its_own_truth(cli):
     results = run("a", study=DRAWN)
     fits, estimates = results.fits, results.estimates
     assert (fits["status"] == "ok").all()
@@ -70,6 +70,8 @@ def test_each_replication_stores_its_own_truth():
         Replay.find("a", {"n": 500}, 7, "ols", [PROBES]).fit().columns["estimate"][:4].tolist()
         == rows.query("replication == 7")["estimate"].tolist()
     )
+    where = f"n={fits['n'][0]}, noise={fits['noise'][0]}"  # as `status` prints a condition
+    assert "at most 0" in cli("replay", "a", "--replication", 2, "--method", "ols", "--condition", where)[1]
     # The draws depend on neither the workers, the order of the runs, nor the other methods.
     run("b", "replications=5", "methods=half", study=DRAWN, jobs=2)
     assert_same(run("b", study=DRAWN), results)
@@ -88,16 +90,17 @@ def test_a_draw_may_change_the_model():
     assert table.loc["model_size", "value"] == pytest.approx(results.fits["drawn_size"].mean())
 
 
-def test_a_rare_impossible_draw_is_a_row_with_its_values():
-    """Only a list's first hundred values are tried beforehand."""
-    population = {"standardized": True, "model": "y ~ ${conditions.b}*x1 + 0*x2"}
-    study = DRAWN | {
-        "conditions": {"n": 30, "b": {"draw": [0.5] * 100 + [1.01] * 10}},
-        "population": population,
-    }
-    fits = run("a", "methods=ols", "replications=100", study=study | {"analysis": {"model": "y ~ x1 + x2"}}).fits
-    assert 0 < (fits["status"] == "error").sum() < 20
-    assert fits.query("status == 'error'")["message"].str.contains(r"With drawn_b=1\.0.*cannot be standardized").all()
+def test_an_impossible_draw_that_the_checks_missed_is_a_row_with_its_values():
+    """The bound on a valid weight is set just above the values of the five replications that are checked."""
+    weight = {"draw": "uniform", "low": 0, "high": 1}
+    values = np.array([with_draws(weight, ("conditions", "b"), (3, number), None, {}) for number in range(1, 61)])
+    bound = values[:5].max() + 1e-4
+    model = f"y ~ ${{conditions.b}}*x1 + {np.sqrt(1 - bound**2)}*x2"
+    study = DRAWN | {"conditions": {"n": 30, "b": weight}, "population": {"standardized": True, "model": model}}
+    fits = run("a", "methods=ols", "replications=60", study=study | {"analysis": {"model": "y ~ x1 + x2"}}).fits
+    assert (fits["status"] == "error").tolist() == (values > bound).tolist()
+    first = (values > bound).argmax()
+    assert f"With drawn_b={values[first]}: The population cannot be standardized" in fits["message"][first]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ import simstudy
 from simstudy import InputError
 from simstudy.study.replay import Replay
 from simstudy.study.spec.composition import read_yaml
+from simstudy.study.store.chunks import FIT_INDICES
 from simstudy.study.store.folder import Store, merge
 from simstudy.study.store.migrations import RETIRED_VALUES, migrate
 
@@ -51,6 +52,9 @@ def assert_recipes_count(folder, results):
 def test_it_opens_with_the_tables_that_its_release_gave(table):
     results = simstudy.load(RELEASED / "methods")
     results_table = getattr(results, table)
+    if table == "fits":
+        assert results_table[list(FIT_INDICES)].isna().all(axis=None)
+        results_table = results_table.drop(columns=list(FIT_INDICES))
     results_table.to_csv("now.csv", index=False)
     pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(RELEASED / "methods" / f"{table}.csv"))
     assert (len(results.fits), results.missing, results.notes) == (7 * 2, 0, ())
@@ -242,11 +246,13 @@ def next_release(tmp_path_factory):
     return command
 
 
+@pytest.mark.long
 def test_additions_leave_a_released_folder_whole(next_release):
     words = ("run", RELEASED / "methods.yaml", *RAW, "--plugin", PLUGIN, "--out", copy("methods"))
     assert "Nothing to compute" in next_release(*words)
 
 
+@pytest.mark.long
 def test_additions_leave_a_current_folder_and_its_samples_whole(next_release):
     study = ("methods=shrunk,ml", "population.likert={categories:5}")
     rerun("a", *study, "replications=1")
