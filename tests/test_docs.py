@@ -55,6 +55,7 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.long
 def test_the_readme_shows_the_shipped_quickstart_and_its_output(tmp_path):
     """The priors' rows differ between processors by their Monte Carlo error, and the others do not."""
     assert (ROOT / "conf/study/quickstart.yaml").read_text() in README.read_text()

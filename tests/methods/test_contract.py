@@ -29,9 +29,9 @@ def problem(family):
 
 
 def pairs(families, names):
-    """Each prior compiles for each family, so only the horseshoe's row and the MIMIC model's column are not long."""
+    """Each prior compiles for each family, so only those on the MIMIC model are not long."""
     for family, name in product(families, names):
-        is_long = issubclass(method_class(name), simstudy.ShrinkagePrior) and name != "horseshoe" and family != "mimic"
+        is_long = issubclass(method_class(name), simstudy.ShrinkagePrior) and family != "mimic"
         yield pytest.param(family, name, marks=pytest.mark.long if is_long else ())
 
 

@@ -130,6 +130,7 @@ def test_criteria_match_exact_leave_one_out(regression):
     assert fit.measures["ppp"] == pytest.approx(0.5, abs=0.08)  # the model is saturated
 
 
+@pytest.mark.long
 def test_ridge_is_the_mode_under_the_matching_normal_prior(hs):
     model, options = "f =~ x1 + x2 + x3\nf ~ x4 + x5", {"penalize": ["regressions"], "meanstructure": True}
     strength = simstudy.penalty_strength("ridge", 0.004, 301)
@@ -257,6 +258,7 @@ def test_the_predictive_p_value_sees_misfit(hs):
     )
 
 
+@pytest.mark.long
 def test_a_one_sided_prior_fixes_the_sign():
     data = one_factor().assign(c=lambda frame: -frame["c"])
     fit = simstudy.fit(
@@ -268,6 +270,7 @@ def test_a_one_sided_prior_fixes_the_sign():
 
 
 @pytest.mark.parametrize("model", ["x4 ~ x5 + x6\nx1 ~ x5 + x6", "x1 ~ x6 + x5\nx4 ~ x6 + x5"])
+@pytest.mark.long
 def test_a_tight_prior_acts_on_its_own_parameter(hs, model):
     found = table(simstudy.fit(model, hs, method="bayes", priors={"x4~x6": "normal(0, 0.001)"}, seed=1))["estimate"]
     assert abs(found["x4~x6"]) < 0.002
@@ -357,6 +360,7 @@ def test_bad_priors_are_refused(hs, priors, message):
         simstudy.fit("f =~ x1 + x2 + x3", hs, method="bayes", priors=priors)
 
 
+@pytest.mark.long
 def test_a_mode_at_zero_does_not_pass_for_the_posterior(hs):
     """With all loadings under a tight Laplace prior, a vanished factor is a local mode with next to no mass."""
     scores = (items := hs[[f"x{i}" for i in range(1, 7)]]) / items.std()

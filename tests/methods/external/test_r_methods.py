@@ -130,6 +130,7 @@ def loaded(r_classes):
     registry._METHODS.update(r_classes)
 
 
+@pytest.mark.long
 def test_a_crash_or_a_hang_is_one_row():
     first = next(iter(check(*ONE).conditions)).scenario.draw(2)[0].columns["y"][0]
     words = (f"methods.r_faulty={{fault:[crash,hang],first:{first}}}", "methods=r_faulty", "executor.timeout_seconds=3")

@@ -96,6 +96,7 @@ def test_a_study_refuses_those_pairs_before_any_fit(tmp_path):
     assert not list(tmp_path.rglob("*.parquet"))
 
 
+@pytest.mark.long
 def test_a_study_can_compare_the_estimators(tmp_path):
     overrides = ["methods=ml,lasso", "replications=3", "conditions.n=400", "conditions.estimator=ml,uls"]
     results = simstudy.run(

@@ -82,6 +82,7 @@ def test_a_statistic_that_cannot_be_stored_costs_one_row():
         assert f"The statistic '{names[fit.method]}'" in fit.message
 
 
+@pytest.mark.long
 def test_a_fit_that_kills_or_hangs_its_worker_twice_is_an_error_row(tmp_path):
     once = f"methods.once={{use:faulty,fault:kill,seeds:[{seed_of(5)}],marker:'{tmp_path / 'marker'}'}}"
     fits = run("a", *ONE, faulty("kill", 3), faulty("hang", 8), once, "executor.timeout_seconds=1.5", jobs=2).fits

@@ -134,6 +134,7 @@ def test_the_commands_in_the_manual(cluster):
     assert simstudy.load("runs/study").fits["replication"].iloc[-1] > 40
 
 
+@pytest.mark.long
 def test_lavaan_as_an_r_method_equals_ml(cluster):
     if not shutil.which("Rscript") or output("Rscript", "-e", "cat(require(lavaan))") != "TRUE":
         pytest.skip("R's lavaan is not installed")

@@ -66,7 +66,6 @@ def test_defaults_compose_under_the_studys_own_keys():
         (["experiment=small"], "conditions", {"n": 20}),
         (["methods=plain,shrunk"], "methods", {"ols": {"use": "ols"}, "half": {"use": "ols", "shrink": 1}}),
         (["methods=usual"], "methods", {"ml": {"use": "ml"}, "lasso": {"use": "lasso"}}),
-        (["conditions=listed"], "conditions", [{"n": 30}, {"n": 90}]),
         (["analysis=none"], "seed", 5),
         (["methods=ml"], "methods", {"ml": {"use": "ml"}}),
         (
@@ -96,6 +95,13 @@ def test_a_users_file_wins_over_a_packaged_one(study):
         assert found["methods"] == {"lasso": {"use": "lasso", "criterion": "aic"}}
         assert found["executor"] == {"use": "local", "jobs": 1}
     assert config("methods.lasso.criterion=cv")["methods"]["lasso"]["criterion"] == "cv"
+
+
+def test_a_choice_replaces_the_studys_own_block():
+    assert load_study("own/base.yaml", ["conditions=listed", "methods=ml"]).config["conditions"] == [
+        {"n": 30},
+        {"n": 90},
+    ]
 
 
 def test_a_shipped_study_takes_groups_from_the_working_folder(monkeypatch):
