@@ -28,7 +28,9 @@ def run(model: str, method: str, replications: int, *executor: str) -> tuple[tup
     study = {"seed": 1, "replications": replications, "conditions": {"n": [n]}, "population": population}
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
-        results = simstudy.run(study | {"analysis": analysis, "methods": {method: {}}}, list(executor), out=folder, progress=False)
+        results = simstudy.run(
+            study | {"analysis": analysis, "methods": {method: {}}}, list(executor), out=folder, progress=False
+        )
         return (results.fits, results.estimates), time.perf_counter() - began
 
 
@@ -39,7 +41,7 @@ def compare(model: str, method: str, replications: int, device: str, batch: int)
     )
     rates = granted_cores() * 3600 / fits["seconds"].mean(), 3600 / batched["seconds"].mean()
     print(
-        f"{model}, {method}, {replications} fits: {granted_cores()} cores {rates[0]:,.0f} an hour ({seconds:.0f} s in all), "
+        f"{model}, {method}, {replications} fits, an hour: {granted_cores()} cores {rates[0]:,.0f} ({seconds:.0f} s), "
         f"batches on the {device} {rates[1]:,.0f} ({taken:.0f} s), ratio {rates[1] / rates[0]:.2f}"
     )
     print(f"  ok: {(fits['status'] == 'ok').sum()} and {(batched['status'] == 'ok').sum()}", end="; ")
