@@ -2,6 +2,7 @@
 local({
   mark <- commandArgs(trailingOnly = TRUE)[1]
   loaded <- new.env()
+  if (!l10n_info()$`UTF-8`) Sys.setlocale("LC_CTYPE", "C.UTF-8")  # or messages spell é as <U+00E9>
 
   read_texts <- function(input, size) {
     if (size == 0) return(character())

@@ -55,8 +55,8 @@ def compiled(static: int, one_loop: bool = False) -> Callable[[Callable[..., Any
 def as_one_kernel[F: Callable[..., Any]](function: F) -> F:
     """The function, marked for XLA to compile into one piece of machine code, its loops included.
 
-    On a CPU, XLA otherwise dispatches a loop's operations one by one, which makes a NUTS step two to five times as
-    slow. It ignores the mark if the function sorts or calls a library such as LAPACK, which `linalg` helps to avoid.
+    On a CPU, XLA otherwise dispatches a loop's operations one by one, which makes a NUTS step about twice as slow.
+    It ignores the mark if the function sorts or calls a library such as LAPACK, which `linalg` helps to avoid.
     """
     if jax.default_backend() != "cpu":
         return function

@@ -70,6 +70,15 @@ def test_a_worker_keeps_one_process_and_seeds_each_fit():
     assert results.design["versions"]["R"]
 
 
+def test_text_survives_an_ascii_locale(data, monkeypatch):
+    monkeypatch.setenv("LC_ALL", "C")
+    SESSION.close()
+    load_plugins([R_PROBES])
+    with pytest.raises(RuntimeError, match="λ fault"):
+        simstudy.fit("y ~ x1", data, "r_faulty", fault="error", first=0)
+    SESSION.close()
+
+
 def test_data_cross_without_loss(data):
     load_plugins([R_PROBES])
     data = data.assign(school=np.repeat(['é "1"\\', "2"], 15), x1=data["x1"] / 3)
