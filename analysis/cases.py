@@ -63,6 +63,8 @@ def _case_table(fit: Fit, names: tuple[str, ...], start: int, predicted: bool) -
     The variables are the RAM model's v or, if `predicted`, its systematic part Av + Bx.
     """
     sample, model, thetas = fit.sample, fit.model, _required(fit.theta)[None]
+    if model.categories:
+        raise NotAvailable("Scores and predictions are for continuous variables, and this model has ordered ones.")
     if not sample.has_cases:
         raise NotAvailable("Scores and predictions need the cases, and a covariance matrix does not hold them.")
     if (draws := getattr(fit, "theta_draws", None)) is not None:

@@ -17,7 +17,9 @@ SECTIONS = {
     "Regressions": ("regression",),
     "Covariances": ("covariance", "residual_covariance"),
     "Intercepts": ("intercept",),
+    "Thresholds": ("threshold",),
     "Variances": ("variance",),
+    "Scale factors": ("scale",),
     "Differences from the first group": ("difference",),
     "Defined parameters": ("defined",),
 }
@@ -89,7 +91,7 @@ def number(value: float) -> str:
 
 def _summary(fit: Fit) -> tuple[list[str], list[Block], list[str]]:
     """The opening lines, the tables and the closing lines of one fit's summary."""
-    formula = f": {fit.method.formula_under(fit.model.analysis.estimator)}" if fit.method.formula else ""
+    formula = f": {fit.method.formula_under(fit.model.estimator)}" if fit.method.formula else ""
     opening = [f"{fit.method.name}{formula}", f"Status: {_status(fit)}", *filter(None, [fit.message])]
     blocks = [Block(["", ""], [[words, text] for words, text in _facts(fit).items()])]
     if not (columns := _columns(fit)):

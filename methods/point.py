@@ -4,6 +4,7 @@ import numpy as np
 
 from simstudy.errors import listing
 from simstudy.methods.base import Fit, Method
+from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.inference.criteria import information_criteria
 from simstudy.sem.inference.identification import expected_hessian, unidentified
 from simstudy.sem.inference.standardized import inadmissibility, solutions
@@ -15,14 +16,15 @@ NO_START = "No start values give a positive definite covariance matrix. Check th
 
 def point_fit(method: Method, sample: Sample, theta: np.ndarray, logl: float, npar: float) -> Fit:
     """The Fit at one point θ (coordinate,), without standard errors."""
-    logl, flaw = float(logl), inadmissibility(sample.model, theta)
+    discrepancy, flaw = discrepancy_of(sample.model), inadmissibility(sample.model, theta)
+    logl = np.nan if discrepancy.is_ordinal else float(logl)
     standardized, sample.memo["moments", theta.tobytes()] = solutions(sample, theta)
     return Fit(
         method=method,
         sample=sample,
         parameters=sample.model.parameters,
         columns={"estimate": sample.model.values(theta), "standardized": standardized},
-        message=flaw,
+        message=" ".join([flaw, *discrepancy.remarks(sample)]).strip(),
         admissible=not flaw,
         theta=theta,
         diagnostics={"logl": logl, "npar": float(npar), "bic": information_criteria(logl, npar, sample.n)["bic"]},

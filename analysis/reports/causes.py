@@ -22,12 +22,12 @@ _TOGETHER = 3  # sentences on one line
 
 # The sentences with which the built-in methods explain a flag. A summary counts those fits by the flag instead.
 _FLAG_SENTENCES = {
-    "inadmissible": r"Not admissible: the (?:variance|covariance matrix) of ",
+    "inadmissible": r"Not admissible: the (?:variance|covariance matrix|thresholds) of ",
     "at_edge": r"The chosen λ .*grid",
     "divergent": r"[\d,]+ of [\d,]+ draws diverged",
 }
 # A word with a digit or a tilde is a number or a parameter. A group's name, after @, may hold spaces.
-_VARYING = r"[^\s,]*~[^\s,]*@[^,.;:~]*,|[^\s,]*[\d~](?:[^\s]*[^\s,.;:!?])?|-?\b(?:nan|inf)\b"
+_VARYING = r"[^\s,]*[~|][^\s,]*@[^,.;:~|]*,|[^\s,]*[\d~](?:[^\s]*[^\s,.;:!?])?|-?\b(?:nan|inf)\b"
 
 
 class Cause(NamedTuple):

@@ -26,9 +26,13 @@ class Block(NamedTuple):
 
 
 def find_blocks(layout: Layout, sampled: tuple[int, ...]) -> list[Block]:
-    """The blocks of two or more variables in each group. `sampled` lists the coordinates to look for."""
+    """The blocks of two or more variables in each group. `sampled` lists the coordinates to look for.
+
+    A block with a derived variance is left out: the sampler rejects the draws in which it is not positive definite.
+    """
     places, blocks = layout.places.s, []
     _, labels = connected_components(places >= 0)
+    labels = np.where(layout.beside_derived, labels.max() + 1 + np.arange(len(labels)), labels)
     for group in range(layout.groups):
         coordinate = np.full(len(layout.targets) + 1, -1)
         entry, which = np.nonzero(layout.basis[group][:, list(sampled)])

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
 lazy from arviz_stats.base import array_stats
 
-from simstudy.sem.discrepancy import Likelihood, likelihood_of
+from simstudy.sem.discrepancy import Generative, generative_of
 from simstudy.sem.model.layout import Moments
 from simstudy.sem.model.sample import Sample
 
@@ -27,7 +28,8 @@ def compute_criteria(
     where p_i is the likelihood of case i, and E and Var are over the draws.
     """
     found: dict[str, float] = {}
-    likelihood, thinned = likelihood_of(sample.model, "A posterior"), _thin(draws, _DRAWS)
+    likelihood: Any = generative_of(sample.model, "A posterior")  # a `Likelihood`, unless only ppp is wanted
+    thinned = _thin(draws, _DRAWS)
     if "dic" in wanted:
         at_mean = -2 * likelihood.log_likelihood_at(sample, mean)
         each = -2 * likelihood.log_likelihoods(sample, thinned, likelihood.values(thinned, likelihood.data(sample)))
@@ -61,7 +63,7 @@ def _psis_loo(pointwise: np.ndarray) -> tuple[float, float]:
     return special.logsumexp(weights + pointwise.T, axis=1).sum(), pareto_k.max()
 
 
-def _predictive_p(likelihood: Likelihood, sample: Sample, draws: np.ndarray, rng: np.random.Generator) -> float:
+def _predictive_p(likelihood: Generative, sample: Sample, draws: np.ndarray, rng: np.random.Generator) -> float:
     """The share of replicated data sets, with the same predictors and missingness, whose χ² exceeds the real one."""
     sample.require_cases("The posterior predictive p-value")
     observed = likelihood.values(draws, likelihood.data(sample)) - likelihood.floor(sample)

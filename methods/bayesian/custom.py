@@ -27,8 +27,9 @@ class NumPyroMethod(Sampling, Traceable, Method):
         raise NotImplementedError
 
     def check(self, model: Model) -> None:
-        if model.analysis.estimator != "ml":
-            raise InputError(f"{self.name} states its own likelihood, so it would ignore the estimator.")
+        if model.estimator != "ml":
+            ignored = "'ordered'" if model.categories else "the estimator"
+            raise InputError(f"{self.name} states its own likelihood, so it would ignore {ignored}.")
 
     def fit(self, sample: Sample, seed: int) -> Fit:
         sample.require_cases(self.name)

@@ -85,8 +85,9 @@ def find_carriers(sample: Sample, structure: Structure) -> Carriers:
     Each is the loading with the largest standardized start value, among those whose prior is on the whole real line.
     """
     model, starts = sample.model, start_values(sample)
-    with_priors = [(j, shared) for shared in structure.shared_priors for j in shared.coordinates]
-    place = {j: position for position, (j, shared) in enumerate(with_priors) if shared.support == "real"}
+    in_order = [(j, shared) for shared in structure.shared_priors for j in shared.coordinates]
+    with_priors = list(enumerate(in_order, start=structure.deviance.working))
+    place = {j: position for position, (j, shared) in with_priors if shared.support == "real"}
     factors: dict[int, list[tuple[int, int]]] = {}
     for factor, candidates in _weakly_scaled(model).items():
         if usable := [j for j in candidates if j in place]:
@@ -97,9 +98,9 @@ def find_carriers(sample: Sample, structure: Structure) -> Carriers:
         pick[scale, place[carrier]] = 1
         exponents[:, scale] = np.log2(_multipliers(model, alike, 2))
     exponents[list(factors)] = 0
-    powers, shifts = np.zeros_like(exponents), np.zeros_like(pick.T)
+    powers, shifts = np.zeros((structure.size, len(factors))), np.zeros_like(pick.T)
     powers[structure.unshrunk :] = exponents[list(structure.shrunk)]
-    for position, (j, shared) in enumerate(with_priors):
+    for position, (j, shared) in with_priors:
         if shared.support == "real":
             powers[position] = exponents[j]
         elif shared.support == "positive":

@@ -15,14 +15,15 @@ from simstudy.methods.bayesian.posterior import PosteriorFit, free_values
 from simstudy.methods.bayesian.priors import Assignment, Structure, assign, prepare
 from simstudy.methods.bayesian.sampler import latent_sites
 from simstudy.methods.bayesian.sampler.driver import Sampling, run_nuts
-from simstudy.methods.bayesian.target import Data, Posterior, position_for_shrunk
+from simstudy.methods.bayesian.target import AugmentedPosterior, Data, Posterior, position_for_shrunk
 from simstudy.methods.point import NO_START, structurally_unidentified, unidentified_message
 from simstudy.methods.traced import Traceable
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jax
 from simstudy.schema import OneOrMany, Positive, schema
-from simstudy.sem.discrepancy import likelihood_of
-from simstudy.sem.inference.identification import unidentified
+from simstudy.sem.discrepancy import generative_of
+from simstudy.sem.discrepancy.sampling import Evidence
+from simstudy.sem.inference.identification import expected_hessian, unidentified
 from simstudy.sem.model import signs
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
@@ -61,7 +62,12 @@ class ShrinkagePrior(Settings, Traceable, Method):
         return tuple(np.flatnonzero(model.penalized).tolist())
 
     def check(self, model: Model) -> None:
-        likelihood_of(model, self.name)
+        generative_of(model, self.name)
+        if model.categories and (refused := [name for name in self.criteria if name != "ppp"]):
+            raise InputError(
+                f"The criteria {listing(refused)} cannot go with 'ordered', since the likelihood of a case has no "
+                "closed form. ppp can."
+            )
         assign(model, self.priors, shrunk := self.shrunk(model))
         if self.sweep and not self.swept:
             raise InputError(f"{self.name} has no prior scale to sweep.")
@@ -73,25 +79,29 @@ class ShrinkagePrior(Settings, Traceable, Method):
         if set(self.criteria) - {"dic"}:
             sample.require_cases("WAIC, LOO or the predictive p-value")
         assignment = assign(model, self.priors, shrunk)
-        structure, data, pilot = self._prepare(sample, assignment, shrunk)
+        if obstacle := generative_of(model, self.name).obstacle(sample):
+            return Fit.failed(self, sample, "not_converged", obstacle)
+        evidence = generative_of(model, self.name).evidence(sample)
+        structure, data, pilot = self._prepare(sample, evidence, assignment, shrunk)
         if not np.isfinite(pilot.value):
             return Fit.failed(self, sample, "not_converged", NO_START)
         # A weak default prior cannot stand in for data, but a user's prior or a shrinkage prior can.
         vague = ~assignment.stated & ~np.isin(np.arange(len(model.coordinates)), shrunk)
-        if (involved := unidentified(sample, pilot.hessian, vague)).any() and structurally_unidentified(
-            sample, vague
-        ).any():
+        mode = pilot.theta[: len(vague)]
+        hessian = expected_hessian(sample, mode) if model.categories else pilot.hessian
+        if (involved := unidentified(sample, hessian, vague)).any() and structurally_unidentified(sample, vague).any():
             return Fit.failed(self, sample, "unidentified", unidentified_message(sample, involved, int(vague.sum())))
 
         def watch(draws: dict[str, np.ndarray]) -> np.ndarray:
-            draws["theta"] = _aligned(sample, assignment, draws["theta"], pilot.theta)
+            draws["theta"] = _aligned(sample, assignment, draws["theta"], mode)
             return free_values(model, draws["theta"])
 
         # A factor whose loadings are all shrunk can have a second mode at zero, which no chain leaves or enters.
-        posterior, elsewhere = Posterior(structure), None
+        posterior, elsewhere = (AugmentedPosterior if evidence.first else Posterior)(structure), None
         if _can_vanish(model, shrunk):
             elsewhere = np.asarray(position_for_shrunk(posterior, data, pilot.theta[list(shrunk)]))
-        fit = PosteriorFit.of(self, sample, run_nuts(posterior, data, self, seed, watch, elsewhere), structure, data)
+        run = run_nuts(posterior, data, self, seed, watch, elsewhere)
+        fit = PosteriorFit.of(self, sample, run, structure, data, evidence.share)
         if elsewhere is not None and fit.status == "not_converged":
             fit.note("All of a factor's loadings are shrunk, which can give two modes. Leave one of them unpenalized.")
         if doubtful := mirrored_factors(sample, fit.theta_draws, assignment.favoured_side):
@@ -110,18 +120,19 @@ class ShrinkagePrior(Settings, Traceable, Method):
         return fit
 
     def _prepare(
-        self, sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]
+        self, sample: Sample, evidence: Evidence, assignment: Assignment, shrunk: tuple[int, ...]
     ) -> tuple[Structure, Data, Pilot]:
         """Run the pilot fit. Returns the priors' structure, the sampler's data and the pilot's result."""
-        structure, values, start = prepare(sample, assignment, shrunk)
-        statistics, n = structure.likelihood.posterior_data(sample), float(sample.n)
+        structure, values, start = prepare(sample, evidence.deviance, assignment, shrunk)
+        statistics, n = evidence.statistics, float(sample.n)
         units = start_values(sample).units[list(shrunk)]
         multiples = units if self.relative else np.ones(len(shrunk))
         least, greatest = self.pilot_bounds()
         bounds = np.outer([least, np.inf if _can_vanish(sample.model, shrunk) else greatest], multiples**2)
         carriers = find_carriers(sample, structure)
         pilot = jax.device_get(run_pilot(structure, values, carriers, statistics, n, start, units, bounds))
-        return structure, Data(statistics, n, values, pilot.coordinates, self.traced(), multiples), pilot
+        data = Data(statistics, n, values, pilot.coordinates, self.traced(), multiples, evidence.cases, evidence.first)
+        return structure, data, pilot
 
 
 def _check_sites(prior: ShrinkagePrior, count: int) -> None:

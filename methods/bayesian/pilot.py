@@ -81,7 +81,7 @@ def run_pilot(
 
     `units` (shrunk,) are those of the shrunk coordinates, and `bounds` (2, shrunk) the least and the greatest d.
     """
-    likelihood, k = structure.likelihood, structure.unshrunk
+    likelihood, k = structure.deviance, structure.unshrunk
     # With nearly as many shrunk parameters as cases, free variances d would fit the noise. They are drawn toward a
     # common value as that ratio grows, as under a Student t prior with this many degrees of freedom.
     pooling = 2 * len(structure.shrunk) / n
@@ -102,7 +102,7 @@ def run_pilot(
         offset = jnp.zeros_like(theta).at[np.array(structure.shrunk, int)].set(spread)
         pair = theta + jnp.stack([offset, -offset])
         deviance, slope = (both.mean(axis=0) for both in jax.lax.map(at_parameters, pair))
-        expected = likelihood.curvature(theta, statistics, 0.0)
+        expected = likelihood.curvature(theta, statistics)
         (gradient, _), push = jax.linearize(linearized, point)
         rest, jacobian = jax.vmap(push, out_axes=1)(jnp.eye(len(point)))
         # The prior and the transformation add curvature of their own, of which the positive diagonal is kept.

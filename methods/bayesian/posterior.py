@@ -16,6 +16,7 @@ from simstudy.methods.bayesian.summaries import SampledFit, point_estimates, sum
 from simstudy.methods.bayesian.target import Data
 from simstudy.methods.point import point_fit
 from simstudy.numerics.backend import jax
+from simstudy.sem.discrepancy import Likelihood, discrepancy_of
 from simstudy.sem.inference.standardized import solutions
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Moments
@@ -35,15 +36,20 @@ class PosteriorFit(SampledFit):
     swept: list[tuple[float, str, np.ndarray]] = dataclasses.field(default_factory=list)
 
     @classmethod
-    def of(cls, method: Any, sample: Sample, run: Run, structure: Structure, data: Data) -> PosteriorFit:
-        """The fit that summarizes a run, with npar = the unshrunk parameters + Σ min(h_j Var(θ_j), 1) over the rest."""
+    def of(cls, method: Any, sample: Sample, run: Run, structure: Structure, data: Data, share: float) -> PosteriorFit:
+        """The fit that summarizes a run, with npar = the unshrunk parameters + Σ min(h_j Var(θ_j), 1) over the rest.
+
+        The pilot's h_j are those of a completed sample, of whose information the real one has this `share`.
+        """
         owners = sample.model.map.owners
         columns, moments = _summaries(method, sample, run)
         # A shrunk parameter counts by the share of its precision that the data supply, as under frequentist ridge.
         variances = columns["se"][owners[list(structure.shrunk)]] ** 2
-        npar = structure.unshrunk + np.minimum(variances * data.coordinates.precision, 1).sum()
+        npar = len(owners) - len(variances) + np.minimum(variances * share * data.coordinates.precision, 1).sum()
         theta = columns["estimate"][owners]
-        point = point_fit(method, sample, theta, structure.likelihood.log_likelihood_at(sample, moments), npar)
+        discrepancy = discrepancy_of(sample.model)
+        logl = discrepancy.log_likelihood_at(sample, moments) if isinstance(discrepancy, Likelihood) else np.nan
+        point = point_fit(method, sample, theta, logl, npar)
         point.columns |= columns
         return cls(**vars(point), run=run, structure=structure, data=data, mean_moments=moments)
 
@@ -99,7 +105,8 @@ def draw_shrunk(prior: Any, parameters: int, n: float, count: int, seed: int) ->
 
 def free_values(model: Model, theta: np.ndarray) -> np.ndarray:
     """The free parameters with the shape (parameter, chain, draw), from θ with the shape (chain, draw, coordinate)."""
-    return np.ascontiguousarray(np.moveaxis(model.values(theta), -1, 0)[[p.free for p in model.parameters]])
+    values = model.with_definitions(model.linear_values(theta))
+    return np.ascontiguousarray(np.moveaxis(values, -1, 0)[[p.free for p in model.parameters]])
 
 
 def _summaries(method: Any, sample: Sample, run: Run) -> tuple[dict[str, np.ndarray], Moments]:
@@ -112,11 +119,14 @@ def _summaries(method: Any, sample: Sample, run: Run) -> tuple[dict[str, np.ndar
         columns[name][free] = values
     if "inclusion" in run.draws:
         columns["inclusion"] = model.on_penalized_rows(run.draws["inclusion"].mean(axis=(0, 1)))
-    layout, standardized, sums = model.layout, [], []
+    layout, standardized, sums, derived = model.layout, [], [], []
     step = max(1, _NUMBERS_AT_ONCE // (layout.groups * layout.variables * (layout.variables + layout.predictors)))
     for first in range(0, len(draws), step):
         values, moments = solutions(sample, draws[first : first + step])
         standardized.append(values)
+        derived += [model.row_values(draws[first : first + step])[:, model.derived]] if model.categories else []
         sums.append([matrices.sum(axis=0) for matrices in moments])
+    for name, values in summarize(np.concatenate(derived).T, method).items() if derived else ():
+        columns[name][model.derived] = values
     columns["standardized"] = point_estimates(np.concatenate(standardized).T, method)
     return columns, Moments(*(np.sum(parts, axis=0) / len(draws) for parts in zip(*sums, strict=True)))

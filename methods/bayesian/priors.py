@@ -2,7 +2,7 @@
 
 By default, in each parameter's own unit (the size that would be 1 if every variable were standardized):
 a loading or path is normal(0, 10), an intercept normal(0, 10) times one plus the largest |mean|/SD in the data,
-an SD half_cauchy(2.5), and correlations are uniform.
+an SD half_cauchy(2.5), and correlations are uniform. `_default_prior` has those that concern ordered variables.
 """
 
 from functools import lru_cache
@@ -17,7 +17,7 @@ from simstudy.methods.bayesian.distributions import FAMILIES, POWERS, Prior, par
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jax, jnp
 from simstudy.numerics.linalg import take
-from simstudy.sem.discrepancy import Likelihood, likelihood_of
+from simstudy.sem.discrepancy.sampling import Deviance
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Layout
 from simstudy.sem.model.sample import Sample
@@ -34,6 +34,7 @@ class SharedPrior(NamedTuple):
     family: str
     on: str
     coordinates: tuple[int, ...]
+    below: tuple[int, ...] = ()  # for thresholds, the position among them of the one that each must exceed, or -1
 
     @property
     def support(self) -> str:
@@ -44,11 +45,10 @@ class SharedPrior(NamedTuple):
 class Structure(NamedTuple):
     """The part of the priors that compiled code depends on.
 
-    u holds the coordinates of each of `shared_priors` in turn, and then the correlations.
+    u holds the deviance's working parameters, the coordinates of each of `shared_priors`, and the correlations.
     """
 
-    likelihood: Likelihood
-    complete: bool
+    deviance: Deviance
     shared_priors: tuple[SharedPrior, ...]
     correlations: tuple[int, ...]
     shrunk: tuple[int, ...]
@@ -56,11 +56,15 @@ class Structure(NamedTuple):
 
     @property
     def layout(self) -> Layout:
-        return self.likelihood.layout
+        return self.deviance.layout
+
+    @property
+    def size(self) -> int:
+        return self.layout.size + self.deviance.working
 
     @property
     def unshrunk(self) -> int:
-        return self.layout.size - len(self.shrunk)
+        return self.size - len(self.shrunk)
 
 
 class Values(NamedTuple):
@@ -97,11 +101,14 @@ def assign(model: Model, priors: tuple[tuple[str, str], ...], shrunk: tuple[int,
     correlations: dict[int, float] = {}
     for j, parameter in enumerate(model.coordinates):
         if j in shrunk:
-            if parameter.kind == "variance":
-                raise InputError(f"A shrinkage prior cannot go on the variance {parameter.name}. Use 'priors' for it.")
+            if parameter.kind in ("variance", "scale"):
+                raise InputError(
+                    f"A shrinkage prior cannot go on the {parameter.kind} {parameter.name}. Use 'priors' for it."
+                )
             continue
         is_correlation = parameter.kind.endswith("covariance") and np.count_nonzero(model.map.basis[:, j]) == 1
-        prior = chosen.get(j, _SD if parameter.kind == "variance" else _UNIFORM if is_correlation else _LOCATION)
+        is_correlation = is_correlation and not model.layout.beside_derived[model.positions[0][model.map.owners[j]]]
+        prior = chosen.get(j, _UNIFORM if is_correlation else _default_prior(model, j))
         _check_prior(prior, parameter.name, parameter.kind == "variance", is_correlation)
         if prior.family == "lkj":
             correlations[j] = prior.arguments[0]
@@ -121,6 +128,35 @@ def assign(model: Model, priors: tuple[tuple[str, str], ...], shrunk: tuple[int,
         flips,
         _lifted_variances(model, shared_priors, correlations),
     )
+
+
+def _default_prior(model: Model, j: int) -> Prior:
+    """The prior of a coordinate that is no correlation.
+
+    Under the delta parameterization, loadings are standardized and so bounded. Under theta, a wide prior would put
+    nearly all of its mass on standardized loadings near ±1.
+    """
+    kind = model.coordinates[j].kind
+    if kind in ("threshold", "scale"):
+        return Prior("normal", (0.0, 3.0)) if kind == "threshold" else Prior("lognormal", (0.0, 1.0))
+    if model.categories and not model.layout.delta and kind in ("variance", "loading", "cross_loading"):
+        return Prior("half_normal", (1.5,), "sd") if kind == "variance" else Prior("normal", (0.0, 1.5))
+    return _SD if kind == "variance" else _LOCATION
+
+
+def _rising(model: Model, where: list[int]) -> tuple[int, ...]:
+    """`SharedPrior.below` for these coordinates. Thresholds that are fixed, shrunk or constrained are left out."""
+    basis, below = model.map.basis, [-1] * len(where)
+    is_plain = (np.count_nonzero(basis, axis=1) == 1) & (basis.sum(axis=1) == 1) & (model.map.offset == 0)
+    place = {
+        (row.group, row.entry.lhs, int(row.entry.rhs[1:])): where.index(j)
+        for r, row in enumerate(model.rows)
+        if row.kind == "threshold" and is_plain[r] and (j := int(basis[r].argmax())) in where
+    }
+    for (group, item, number), position in place.items():
+        if 0 <= (lower := place.get((group, item, number - 1), -1)) < position:
+            below[position] = lower
+    return tuple(below) if max(below) >= 0 else ()
 
 
 def _lifted_variances(
@@ -157,15 +193,19 @@ def _check_prior(prior: Prior, name: str, is_variance: bool, is_correlation: boo
         raise InputError(f"The uniform prior for {name} must not reach below zero.")
 
 
-def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> tuple[Structure, Values, np.ndarray]:
+def prepare(
+    sample: Sample, deviance: Deviance, assignment: Assignment, shrunk: tuple[int, ...]
+) -> tuple[Structure, Values, np.ndarray]:
     """The priors for one sample, and start values for u followed by the shrunk coordinates."""
     model, (theta, units, _) = sample.model, start_values(sample)
     for flip in model.flips:
         if (np.sign(assignment.favoured_side) * theta / units) @ (flip.signs - 1) > 0:
             theta = theta * flip.signs
-    spread = 1 + np.abs(sample.means / np.sqrt(np.diagonal(sample.covariances, axis1=1, axis2=2))).max()
+    distances = np.abs(sample.means / np.sqrt(np.diagonal(sample.covariances, axis1=1, axis2=2)))
+    spread, kinds = 1 + distances.max(), np.array([p.kind for p in model.coordinates])
     widths = units * np.array([spread if p.name.rstrip(")").endswith("~1") else 1 for p in model.coordinates])
-    shared_priors, arguments, scales, starts = [], [], [], []
+    widths[kinds == "threshold"] = 1 + distances[:, : len(model.predictors)].max(initial=0)
+    shared_priors, arguments, scales, starts = [], [], [], [np.zeros(deviance.working)]
     for (prior, is_default), where in assignment.priors.items():
         shared, root = SharedPrior(prior.family, prior.on, tuple(where)), 1 / POWERS.get(prior.on, 1)
         scale = widths[where] ** root if is_default else np.ones(len(where))
@@ -175,13 +215,15 @@ def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> 
             start = special.logit(
                 np.clip(((start if prior.on else theta[where]) - lower) / (upper - lower), 0.05, 0.95)
             )
+        if shared.support == "real" and "threshold" in kinds[where] and (below := _rising(model, where)):
+            shared, steps = shared._replace(below=below), np.maximum(start - start[list(below)], 0.02) / scale
+            start = np.where(np.array(below) >= 0, np.log(steps) * scale, start)
         shared_priors.append(shared)
         arguments.append(np.array(prior.arguments))
         scales.append(scale)
         starts.append(np.log(start / scale) if shared.support == "positive" else start / scale)
     structure = Structure(
-        likelihood_of(model, "A prior"),
-        sample.complete,
+        deviance,
         tuple(shared_priors),
         tuple(assignment.correlations),
         shrunk,
@@ -192,10 +234,12 @@ def prepare(sample: Sample, assignment: Assignment, shrunk: tuple[int, ...]) -> 
 
 
 def constrain(structure: Structure, values: Values, u: Array, shrunk: Array) -> tuple[Array, Array]:
-    """θ (coordinate,) from u (unshrunk,) and the shrunk coordinates, and the log prior of u with its Jacobian."""
-    parts, sampled, first = [], [], 0
+    """θ and the working parameters, from u and the shrunk coordinates, and the log prior of u with its Jacobian."""
+    parts, sampled, first = [], [], structure.deviance.working
     for shared, arguments, units in zip(structure.shared_priors, values.arguments, values.units, strict=True):
         x, jacobian = _onto_support(shared.support, u[first : first + len(shared.coordinates)], arguments)
+        if shared.below:
+            x, jacobian = _accumulated(x, np.array(shared.below))
         sampled.append((x, jacobian))
         parts.append((x * units) ** POWERS.get(shared.on, 1))
         first += len(shared.coordinates)
@@ -212,7 +256,17 @@ def constrain(structure: Structure, values: Values, u: Array, shrunk: Array) -> 
             grown = take(growth, np.array(shared.coordinates))
             x, jacobian = x * jnp.exp(grown / POWERS[shared.on]), jacobian + (1 / POWERS[shared.on] - 1) * grown
         density += (FAMILIES[shared.family].distribution(*arguments, validate_args=False).log_prob(x) + jacobian).sum()
-    return theta, density + _derived_variances(structure.layout, theta)
+    density += _derived_variances(structure.layout, theta)
+    return jnp.concatenate([theta, u[:count]]) if (count := structure.deviance.working) else theta, density
+
+
+def _accumulated(u: Array, below: np.ndarray) -> tuple[Array, Array]:
+    """x_j = x_below + exp(u_j), or u_j where nothing is below it, and the log-Jacobian's terms."""
+    chains = [np.arange(len(below))]
+    while (lower := np.where(chains[-1] >= 0, below[chains[-1]], -1)).max() >= 0:
+        chains.append(lower)
+    logs = jnp.where(below >= 0, u, 0.0)
+    return take(jnp.where(below >= 0, jnp.exp(logs), u), np.array(chains)).sum(axis=0), logs
 
 
 def _onto_support(support: str, u: Array, arguments: Array) -> tuple[Array, Any]:

@@ -9,13 +9,15 @@ are u = centre + slopes·θ + root·w. The sampler moves [w, z, the prior's own 
 Both θ and u are those at the pilot's scale of each factor, from which `factor_scales` carries them to the model's.
 """
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from simstudy.methods.bayesian.pilot import Coordinates
 from simstudy.methods.bayesian.priors import Structure, Values, constrain
 from simstudy.methods.bayesian.sampler import latent_sites
 from simstudy.numerics import Array
-from simstudy.numerics.backend import compiled, jax, jnp
+from simstudy.numerics.backend import as_one_kernel, compiled, jax, jnp
+from simstudy.sem.discrepancy.sampling import Completion
 
 
 class Data(NamedTuple):
@@ -27,25 +29,28 @@ class Data(NamedTuple):
     coordinates: Coordinates
     prior: Any  # a traced ShrinkagePrior, or None
     units: Array  # (shrunk,): multiplies each prior SD s_j
+    cases: Any = None  # these two are those of the `Evidence`
+    first: Any = None
 
 
-class Posterior(NamedTuple):
+@dataclass(frozen=True)
+class Posterior:
     """A `sampler.driver.Target`, whose draws are θ and the prior's `inclusion` site, if it has one."""
 
     structure: Structure
 
     def size(self, data: Data) -> int:
-        return self.structure.layout.size + latent_sites.count_values(lambda: self._scales(data))
+        return self.structure.size + latent_sites.count_values(lambda: self._scales(data))
 
     def potential(self, position: Array, data: Data) -> Array:
         """The negative log posterior at a position, N/2 · D(θ) less the log prior and the log-Jacobians."""
         theta, density, _ = self._transform(position, data)
-        deviance = self.structure.likelihood.differentiable_value(theta, data.statistics, self.structure.complete)
+        deviance = self.structure.deviance.value(theta, data.statistics)
         return data.n / 2 * deviance - density
 
     def draw(self, position: Array, data: Data) -> dict[str, Array]:
         theta, _, sites = self._transform(position, data)
-        return {"theta": theta} | ({"inclusion": sites["inclusion"]} if "inclusion" in sites else {})
+        return {"theta": theta[: self.structure.layout.size]} | ({"inclusion": sites["inclusion"]} if "inclusion" in sites else {})
 
     def _scales(self, data: Data) -> Array:
         count = len(self.structure.shrunk)
@@ -54,7 +59,7 @@ class Posterior(NamedTuple):
     def _transform(self, position: Array, data: Data) -> tuple[Array, Array, dict[str, Array]]:
         """θ (coordinate,), the log prior with its Jacobians, and the prior's sites, at a position [w, z, own]."""
         informed = data.coordinates
-        w, z, own = jnp.split(position, [self.structure.unshrunk, self.structure.layout.size])
+        w, z, own = jnp.split(position, [self.structure.unshrunk, self.structure.size])
         scales, density, sites, _ = latent_sites.evaluate(lambda: self._scales(data), own)
         factors, noise = informed.factors, informed.root @ w
         if has_scales := len(factors.loading) > 0:
@@ -72,6 +77,27 @@ class Posterior(NamedTuple):
         return theta, density + rest + (log_jacobian(root) - ratio**2 / 2).sum(), sites
 
 
+class AugmentedPosterior(Posterior):
+    """A `sampler.driver.AugmentedTarget`, for an `Augmented` deviance."""
+
+    def first_augmented(self, data: Data) -> Completion:
+        return data.first
+
+    def completed(self, data: Data, augmented: Completion) -> Data:
+        return data._replace(statistics=augmented.statistics)
+
+    def redraw(self, position: Array, data: Data, augmented: Completion, key: Array) -> tuple[Array, Completion]:
+        """The working parameters' coordinates come first and move nothing else. They start each transition at 0."""
+        deviance: Any = self.structure.deviance
+        theta, count = as_one_kernel(lambda at: self._transform(at, data)[0])(position), deviance.working
+        working = theta[self.structure.layout.size :] - data.coordinates.root[:count, :count] @ position[:count]
+        return position.at[:count].set(0.0), deviance.redraw(theta, working, data.cases, augmented, key)
+
+    def excess(self, position: Array, data: Data) -> Any:
+        deviance: Any = self.structure.deviance
+        return deviance.excess(self._transform(position, data)[0])
+
+
 @compiled(static=1)
 def position_for_shrunk(posterior: Posterior, data: Data, shrunk: Array) -> Array:
     """A position with w = z = 0, whose prior SDs are the likeliest for these `shrunk` values, to about 10%."""
@@ -80,7 +106,7 @@ def position_for_shrunk(posterior: Posterior, data: Data, shrunk: Array) -> Arra
         scales, density, _, _ = latent_sites.evaluate(lambda: posterior._scales(data), own)
         return (jnp.log(scales) + (shrunk / scales) ** 2 / 2).sum() - density
 
-    size = posterior.structure.layout.size
+    size = posterior.structure.size
     start = jnp.zeros(posterior.size(data) - size)
     own = jax.lax.fori_loop(0, 200, lambda _, own: own - 0.1 * jnp.sign(jax.grad(misfit)(own)), start)
     return jnp.concatenate([jnp.zeros(size), own])

@@ -121,6 +121,7 @@ def _theta(sample: Sample, estimates: np.ndarray) -> np.ndarray | None:
     unknown = ~np.isfinite(theta)
     implied = np.where(model.rows_of(unknown), np.nan, model.linear_values(np.where(unknown, 0.0, theta)))[:size]
     gaps = np.abs(rows - implied)
+    gaps[model.derived] = 0
     if (gaps > 0).any() and (off := gaps > _ROUNDING * start_values(sample).row_units[:size]).any():
         names = listing(parameter.key for parameter, is_off in zip(model.parameters, off, strict=False) if is_off)
         raise ValueError(f"The method fitted another model. The analysis fixes or ties these at other values: {names}.")

@@ -128,7 +128,12 @@ def _model_arguments(model: Model) -> dict[str, Any]:
     """The model for R. `options` has the arguments of `lavaan::sem` that the syntax cannot express."""
     analysis = model.analysis
     options: dict[str, Any] = {"meanstructure": model.meanstructure, "fixed.x": bool(analysis.fixed_x)}
-    options |= {"missing": "ml" if model.has_missing_values else "listwise", "estimator": analysis.estimator.upper()}
+    options |= {"missing": "ml" if model.has_missing_values else "listwise", "estimator": model.estimator.upper()}
+    if model.categories:
+        options |= {"ordered": list(model.categories), "parameterization": analysis.parameterization}
+        options["missing"] = "pairwise" if model.has_missing_values else "listwise"
+        options["conditional.x"] = bool(model.predictors)
+        options["estimator"] = {"dwls": "WLSMV", "uls": "ULSMV"}.get(model.estimator, options["estimator"])
     options |= {"group": analysis.group} if len(model.groups) > 1 else {}
     return {
         "model": spelled_out(model),

@@ -91,6 +91,8 @@ class Penalty(Tuning, Traceable, Method):
         return needs if self.lambdas is None else needs | {"n_lambdas": "a grid from the data, without 'lambdas'"}
 
     def fit(self, sample: Sample, seed: int) -> Fit:
+        if obstacle := discrepancy_of(sample.model).obstacle(sample):
+            return Fit.failed(self, sample, "not_converged", obstacle)
         search, selection = self._select(self._path(sample), seed)
         wider = reach.extended_grid(search.path, selection) if self.lambdas is None else None
         if wider is not None:

@@ -69,10 +69,12 @@ class MaximumLikelihood(Method):
         model = sample.model
         if self.se == "robust":
             sample.require_cases("Robust standard errors")
+        if obstacle := discrepancy_of(model).obstacle(sample):
+            return Fit.failed(self, sample, "not_converged", obstacle)
         if sample.is_singular and free.all():
             reason = (
-                f"ML needs more cases than variables, and has {sample.counts.min()} cases for {len(model.columns)} "
-                "variables. A penalty or a shrinkage prior can still be fitted."
+                f"{model.estimator.upper()} needs more cases than variables, and has {sample.counts.min()} cases for "
+                f"{len(model.columns)} variables. A penalty or a shrinkage prior can still be fitted."
             )
             return Fit.failed(self, sample, "unidentified", reason)
         point = maximize(sample, free, start)
@@ -90,7 +92,7 @@ class MaximumLikelihood(Method):
         if not point.converged:
             fit.status, fit.message = "not_converged", f"The optimizer found no minimum. {fit.message}".strip()
             return fit
-        kind = self.se or ("expected" if sample.complete else "observed")
+        kind = self.se or ("expected" if sample.complete or model.categories else "observed")
         covariance, scaling = sampling_covariance(sample, theta, free, kind, hessian)
         fit = WaldFit(**vars(fit), covariance=covariance)
         fit.add_intervals()

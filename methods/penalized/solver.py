@@ -1,7 +1,8 @@
 """The path solver: proximal Newton on F(θ) + Σ P(|θ_j| / u_j), with a line search and warm starts.
 
 Far from the optimum a step uses the expected Hessian (Fisher scoring), which always descends. Near it a step uses the
-observed one, which converges in two or three steps even when the model is misspecified.
+observed one, which converges in two or three steps even when the model is misspecified. Where a Hessian costs many
+gradients, the last one is kept along the path, with BFGS updates, for as long as its steps converge quickly.
 """
 
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ TOLERANCE = 1e-6
 """The largest violation of the optimality conditions, each divided by √H_jj so that it has no unit."""
 
 _STEPS = 300
+_QUICK = 0.7  # a kept Hessian is replaced once a step leaves more than this share of the violation
 _LAMBDAS_PER_CALL = 64  # a fixed length, so that paths of any length share one compilation
 
 
@@ -43,8 +45,16 @@ class Points(NamedTuple):
     curvature: Array  # (λ, coordinate): the penalty's second derivative
 
 
+class _Kept(NamedTuple):
+    """A Hessian of the discrepancy, for a solver that reuses it."""
+
+    matrix: Array  # (coordinate, coordinate)
+    is_good: Array  # whether its last step was a success
+
+
 class _Iterate(NamedTuple):
     point: Points
+    kept: Any  # a `_Kept`, or None
     scale: Array  # (coordinate,): about 1/√H_jj
     violation: Array  # the largest violation of the optimality conditions, times `scale`
     damping: Array  # added to the diagonal of the scaled Hessian
@@ -74,16 +84,17 @@ def _solve(
 ) -> tuple[Array, Points]:
     """The start for the next call, and the solutions at the first `count` of the padded `lambdas`."""
 
-    def next_lambda(state: tuple[Array, Array, Points]) -> tuple[Array, Array, Points]:
-        index, theta, points = state
-        point = _minimize(discrepancy, problem, theta, lambdas[index])
+    def next_lambda(state: tuple[Array, Array, Points, Any]) -> tuple[Array, Array, Points, Any]:
+        index, theta, points, kept = state
+        point, kept = _minimize(discrepancy, problem, theta, lambdas[index], kept)
         points = jax.tree.map(lambda rows, row: rows.at[index].set(row), points, point)
         following = jnp.where(give_up & ~point.converged, count, index + 1)
-        return following, jnp.where(point.converged, point.theta, theta), points
+        return following, jnp.where(point.converged, point.theta, theta), points, kept
 
     empty = jax.tree.map(lambda array: jnp.broadcast_to(array, (_LAMBDAS_PER_CALL, *array.shape)), _unsolved(start))
     start = jnp.where(jnp.isfinite(problem.weights), start, 0.0)
-    return jax.lax.while_loop(lambda state: state[0] < count, next_lambda, (jnp.array(0), start, empty))[1:]
+    kept = _Kept(jnp.eye(len(start)), jnp.array(False)) if discrepancy.reuses_curvature(problem.data) else None
+    return jax.lax.while_loop(lambda state: state[0] < count, next_lambda, (jnp.array(0), start, empty, kept))[1:3]
 
 
 @jax.jit
@@ -106,8 +117,10 @@ def _unsolved(theta: Array) -> Points:
     )
 
 
-def _minimize(discrepancy: Discrepancy, problem: Problem, start: Array, strength: Array) -> Points:
-    """The solution at λ = `strength`, by damped proximal Newton steps from `start`."""
+def _minimize(
+    discrepancy: Discrepancy, problem: Problem, start: Array, strength: Array, kept: Any
+) -> tuple[Points, Any]:
+    """The solution at λ = `strength`, by damped proximal Newton steps from `start`, and the Hessian to keep."""
     free = jnp.isfinite(problem.weights)
     penalized = free & (problem.weights > 0) & (strength > 0)
     strengths = jnp.where(penalized, strength * problem.weights, 1.0)
@@ -123,10 +136,14 @@ def _minimize(discrepancy: Discrepancy, problem: Problem, start: Array, strength
         misfit, gradient = discrepancy.value_and_gradient(theta, problem.data)
         return Points(theta, misfit, misfit + value.sum(), jnp.array(False), gradient, slope, curvature)
 
-    def direction(state: _Iterate, newton: Array) -> tuple[Array, Array, Array]:
-        """The proposed change in θ, the change in the objective that it predicts, and the coordinates' scales."""
+    def direction(state: _Iterate, newton: Array) -> tuple[Array, Array, Array, Array]:
+        """The proposed change in θ, the change in the objective that it predicts, the scales, and the Hessian."""
         point, size = state.point, jnp.abs(state.point.theta)
-        curved = discrepancy.curvature(point.theta, problem.data, newton.astype(float))
+
+        def fresh() -> Array:
+            return discrepancy.curvature(point.theta, problem.data, newton.astype(float))
+
+        curved = jax.lax.cond(state.kept.is_good, lambda: state.kept.matrix, fresh) if state.kept else fresh()
         # Locally P is a multiple of |θ| plus a quadratic. Fisher steps drop negative curvature, which majorizes it.
         quadratic = jnp.where(newton & (size > 0), point.curvature, jnp.maximum(point.curvature, 0.0))
         kink = point.slope - quadratic * size
@@ -137,16 +154,22 @@ def _minimize(discrepancy: Discrepancy, problem: Problem, start: Array, strength
         scaled = point.theta / scale
         step = proximal_step(matrix, gradient * scale, kink * scale, scaled, free)
         move = jnp.where(step == -scaled, -point.theta, step * scale)
-        return move, gradient @ move + kink @ (jnp.abs(point.theta + move) - size), scale
+        return (
+            move,
+            gradient @ move + kink @ (jnp.abs(point.theta + move) - size),
+            scale,
+            curved if state.kept else None,
+        )
 
     def one_step(state: _Iterate) -> _Iterate:
         point, first = state.point, state.steps == 0
         newton = (state.wait <= 0) & (state.violation < 0.05)
         # Step 0 only measures the start, so that the likelihood is compiled once and not twice.
-        idle = (jnp.zeros_like(start), jnp.array(0.0), state.scale)
-        move, fall, scale = jax.lax.cond(first, lambda: idle, lambda: direction(state, newton))
+        idle = (jnp.zeros_like(start), jnp.array(0.0), state.scale, state.kept and state.kept.matrix)
+        is_reused = state.kept.is_good if state.kept else False
+        move, fall, scale, curved = jax.lax.cond(first, lambda: idle, lambda: direction(state, newton))
         usable = first | (fall <= 1e-14)
-        shortest = jnp.where(first, 1.0, jnp.where(newton, 0.2, 1e-9))
+        shortest = jnp.where(first, 1.0, jnp.where(newton | is_reused, 0.2, 1e-9))
 
         def accepted(length: Array, trial: Points) -> Array:
             allowed = point.objective + 1e-4 * length * fall + 1e-13 * (1 + jnp.abs(point.objective))
@@ -160,21 +183,36 @@ def _minimize(discrepancy: Discrepancy, problem: Problem, start: Array, strength
         moved = accepted(length, trial)
         point = jax.tree.map(lambda new, old: jnp.where(moved, new, old), trial, point)
         scale = jnp.where(moved, scale, state.scale)
-        factor = jnp.where(moved & (length == 1), 0.1, jnp.where(newton, 1.0, jnp.where(length == 0.5, 1.0, 10.0)))
+        factor = jnp.where(moved & (length == 1), 0.1, jnp.where(newton | is_reused | (length == 0.5), 1.0, 10.0))
         damping = jnp.maximum(state.damping * factor, jnp.where(factor > 1, 1e-5, 1e-10))
-        wait = jnp.where(newton & ~moved, 3, state.wait - 1)
+        wait = jnp.where(newton & ~(moved | is_reused), 3, state.wait - 1)
         steps = jnp.where(jnp.isfinite(point.objective) & (damping < 1e6), state.steps + 1, _STEPS)
-        return _Iterate(point, scale, jnp.max(jnp.where(free, _violations(point) * scale, 0.0)), damping, wait, steps)
+        violation, kept = jnp.max(jnp.where(free, _violations(point) * scale, 0.0)), state.kept
+        if kept:
+            is_quick = moved & (length == 1) & (violation < _QUICK * state.violation)
+            updated = _bfgs(curved, point.theta - state.point.theta, point.gradient - state.point.gradient)
+            kept = _Kept(jnp.where(first, curved, updated), jnp.where(first, kept.is_good, is_quick))
+        return _Iterate(point, kept, scale, violation, damping, wait, steps)
 
     def unfinished(state: _Iterate) -> Array:
         goal = jnp.where(state.steps == 1, target / 1000, jnp.where(state.steps < 50, target, TOLERANCE))
         return (state.violation > goal) & (state.steps < _STEPS)
 
     initial = _Iterate(
-        _unsolved(start), problem.units, jnp.array(jnp.inf), jnp.array(1e-10), jnp.array(0), jnp.array(0)
+        _unsolved(start), kept, problem.units, jnp.array(jnp.inf), jnp.array(1e-10), jnp.array(0), jnp.array(0)
     )
     final = jax.lax.while_loop(unfinished, one_step, initial)
-    return final.point._replace(converged=(final.violation < TOLERANCE) & jnp.isfinite(final.point.objective))
+    return final.point._replace(
+        converged=(final.violation < TOLERANCE) & jnp.isfinite(final.point.objective)
+    ), final.kept
+
+
+def _bfgs(matrix: Array, step: Array, change: Array) -> Array:
+    """The Hessian, updated so that it maps the step to the gradient's change, unless either curves downward."""
+    predicted = matrix @ step
+    before, after = step @ predicted, step @ change
+    update = jnp.outer(change, change / after) - jnp.outer(predicted, predicted / before)
+    return jnp.where((before > 0) & (after > 0.1 * before), matrix + update, matrix)
 
 
 def _violations(point: Points) -> Array:

@@ -183,8 +183,9 @@ def _check_numbers(frame: pd.DataFrame, columns: Sequence[_Column]) -> None:
     if is_words and len(entries) > 1 and 2 * len(entries) > values:
         raise InputError(
             f"{place}. This column is text ({listing(entries, 5)}), and a model's variables must be numbers. "
-            "Recode two categories as 0 and 1, more as a 0/1 dummy column for each but one, and ordered answers as "
-            f"scores. To compare the categories instead, take it out of the model and set group={column.name}."
+            "For ordered answers, list them from the lowest to the highest in categories=[...]. Otherwise recode two "
+            "categories as 0 and 1, and more as a 0/1 dummy column for each but one. To compare the categories "
+            f"instead, take it out of the model and set group={column.name}."
         )
     if (
         is_words

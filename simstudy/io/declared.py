@@ -1,6 +1,7 @@
 """What the user has declared of a column's values, with `missing_values` and `real_values`."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -41,10 +42,16 @@ def declared(reading: Reading, name: str) -> Declared:
     return Declared(missing, real, missing_everywhere)
 
 
+def declared_categories(reading: Reading, name: str) -> list[float | str]:
+    """The order of labels that `categories` states for a column, normalized, or an empty list."""
+    keys = sorted((key for key in reading.categories if _matches(name, key)), key=lambda key: (key == name, key != "*"))
+    return [normalized(label) for label in reading.categories[keys[-1]]] if keys else []
+
+
 def check_declared_columns(reading: Reading, columns: Iterable[Any]) -> None:
     """Refuse a declaration for a column that the data lack."""
-    for option, values in (("missing_values", reading.missing_values), ("real_values", reading.real_values)):
-        for key in values:
+    for option in ("missing_values", "real_values", "categories"):
+        for key in getattr(reading, option):
             if not any(_matches(str(column), key) for column in columns):
                 raise InputError(f"{option} names the column '{key}', which the data lack. {suggest(key, columns)}")
 
@@ -74,13 +81,14 @@ def as_option(values: Sequence[float | str]) -> str:
 
 def _for_column(values: ValuesByColumn, name: str) -> tuple[frozenset[float | str], frozenset[float | str]]:
     own = (value for key in values if key != EVERY_COLUMN and _matches(name, key) for value in values[key])
-    return frozenset(map(_normalized, own)), frozenset(map(_normalized, values.get(EVERY_COLUMN, ())))
+    return frozenset(map(normalized, own)), frozenset(map(normalized, values.get(EVERY_COLUMN, ())))
 
 
 def _matches(name: str, key: str) -> bool:
     return name == key or fnmatchcase(name, key)
 
 
-def _normalized(value: float | str) -> float | str:
-    text = str(value).strip().lower().replace("−", "-")
+def normalized(value: float | str) -> float | str:
+    """A number as a float, and text in lower case with single spaces."""
+    text = unicodedata.normalize("NFC", " ".join(str(value).split())).lower().replace("−", "-")
     return float(text.replace(",", ".")) if NUMBER.fullmatch(text) else text

@@ -32,6 +32,7 @@ ValuesByColumn = Annotated[
 class Reading:
     missing_values: ValuesByColumn = frozendict()
     real_values: ValuesByColumn = frozendict()
+    categories: ValuesByColumn = frozendict()  # the labels of ordered answers, from the lowest to the highest
     real_rows: Annotated[tuple[int | str, ...], OneOrMany] = ()
     names: Names = ()  # given, the file has no row of column names
     decimal: Literal["point", "comma"] | None = None

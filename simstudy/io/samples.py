@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from simstudy.errors import InputError, listing
+from simstudy.io.categories import categories_of, ranked_columns
 from simstudy.io.checks.missing_codes import check_codes, without_codes
 from simstudy.io.checks.quotes import check_text
 from simstudy.io.checks.summary_rows import check_arithmetic, check_labels
@@ -22,6 +23,7 @@ from simstudy.io.options import Reading, warn
 from simstudy.sem.model.compiled import compile_model
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.syntax.options import GROUP_COLUMN, Analysis
+from simstudy.sem.syntax.ordered import ordered_variables
 from simstudy.sem.syntax.statements import parse
 
 
@@ -35,21 +37,31 @@ def prepare(analysis: Analysis, data: Any, reading: Reading) -> Sample:
         analysis = dataclasses.replace(analysis, group=analysis.group or GROUP_COLUMN)
         data = pd.concat([matrix.assign(**{str(analysis.group): group}) for group, matrix in data.items()])
     frame = _checked_frame(data, names, analysis.group, reading)
+    ordered = ordered_variables(analysis, map(str, frame.columns))
+    if reading.sample_nobs and ordered:
+        raise InputError("'ordered' needs the cases, and a covariance matrix does not hold them.")
     if reading.sample_nobs:
         values = without_codes(numeric_columns(frame, names, reading), names, reading)
         return from_covariances(analysis, frame, values, *_groups(frame, analysis.group, reading), reading)
     if looks_like_covariances(frame, names):
         raise InputError("The data look like a covariance matrix. Give its number of cases with sample_nobs.")
-    frame, values = _cases(frame, names, reading)
+    frame, values = _cases(frame, names, reading, ordered)
     groups, membership = _groups(frame, analysis.group, reading)
     is_missing = np.isnan(values)
     if is_missing.any():
         # Cases that no rule could use must not change the model, as they would if it allowed for their missing values.
         is_missing = is_missing[~is_missing.all(axis=1) & (True if membership is None else membership >= 0)]
-    model = compile_model(analysis, groups, frozenset(names[j] for j in np.flatnonzero(is_missing.any(axis=0))))
+    incomplete, columns = (
+        frozenset(np.array(names)[is_missing.any(axis=0)].tolist()),
+        dict(zip(names, values.T, strict=True)),
+    )
+    model = compile_model(analysis, groups, incomplete, categories_of(values, names, ordered))
     if shadowed := [name for name in model.latent if name in frame.columns]:
         warn(f"These are factors of the model, so their columns in the data were not used: {listing(shadowed)}.")
-    sample = Sample.from_columns(model, dict(zip(names, values.T, strict=True)), membership)
+    sample = Sample.from_columns(model, columns, membership)
+    if ordered and sample.dropped:  # a category that only those cases have is none
+        used = categories_of(np.vstack(sample.groups), model.columns, ordered)
+        sample = Sample.from_columns(compile_model(analysis, groups, incomplete, used), columns, membership)
     if sample.dropped and analysis.missing != "listwise":
         warn(
             f"{sample.dropped} of {len(values)} cases were left out, because they lack a group, "
@@ -65,7 +77,7 @@ def read_cases(
     frame = _checked_frame(path, names, group, reading)
     if looks_like_covariances(frame, names):
         raise InputError(f"{path} looks like a covariance matrix, and only cases can be resampled.")
-    frame, values = _cases(frame, names, reading)
+    frame, values = _cases(frame, names, reading, ())
     groups, membership = _groups(frame, group, reading)
     if membership is not None and (lacking := (membership < 0).sum()):
         warn(f"{lacking} of {len(values)} cases were left out, because they lack a group.")
@@ -82,20 +94,31 @@ def _checked_frame(data: Any, names: Sequence[str], group: str | None, reading: 
     return frame
 
 
-def _cases(frame: pd.DataFrame, names: Sequence[str], reading: Reading) -> tuple[pd.DataFrame, np.ndarray]:
+def _cases(
+    frame: pd.DataFrame, names: Sequence[str], reading: Reading, ordered: Sequence[str]
+) -> tuple[pd.DataFrame, np.ndarray]:
     """The rows that are cases, and their values of shape (case, name), once the table has passed every check."""
     if (texts := text_columns(frame)) and (cases := without_qualtrics_headers(frame)) is not frame:
         frame, texts = cases, text_columns(cases)
     if not frame.attrs.get("delimiter"):
         check_text(frame, texts, names, reading)
     labelled = check_labels(frame, texts, reading)
+    if not (ranks := ranked_columns(frame, names, reading, ordered)):
+        return frame, _numbers(frame, names, labelled, reading)
+    if others := [name for name in names if name not in ranks]:
+        ranks |= zip(others, _numbers(frame, others, labelled, reading).T, strict=True)
+    return frame, np.column_stack([ranks[name] for name in names])
+
+
+def _numbers(frame: pd.DataFrame, names: Sequence[str], labelled: Any, reading: Reading) -> np.ndarray:
+    """The values (case, name) of columns that hold numbers, among which is no likely code and no row of totals."""
     coded = numeric_columns(frame, names, reading)
     values = without_codes(coded, names, reading)
     # A spreadsheet's totals may have been taken with the codes or without them.
     for version in [values] if values is coded else [values, coded]:
         check_arithmetic(frame, version, labelled, reading)
     check_codes(frame, coded, names, reading)
-    return frame, values
+    return values
 
 
 def _groups(frame: pd.DataFrame, name: str | None, reading: Reading) -> tuple[tuple[str, ...], np.ndarray | None]:

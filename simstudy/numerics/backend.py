@@ -17,7 +17,7 @@ from jax.experimental.xla_metadata import xla_metadata_call
 
 from simstudy.numerics import batching
 
-__all__ = ["TRACES", "as_one_kernel", "batching", "compiled", "jax", "jnp"]
+__all__ = ["TRACES", "as_one_kernel", "batching", "compiled", "jax", "jnp", "map_rows"]
 
 TRACES: Counter[str] = Counter()
 """How often each compiled function has been traced in this process."""
@@ -61,6 +61,13 @@ def as_one_kernel[F: Callable[..., Any]](function: F) -> F:
     if jax.default_backend() != "cpu":
         return function
     return xla_metadata_call(function, xla_cpu_small_call=True, inlineable=False)
+
+
+def map_rows(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`jax.lax.map` over the arguments' first axis, without a loop if that has only one row."""
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.lax.map(lambda row: function(*row), arguments)
+    return jax.tree.map(lambda array: array[None], function(*jax.tree.map(lambda array: array[0], arguments)))
 
 
 def _private_cache() -> Path | None:

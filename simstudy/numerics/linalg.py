@@ -14,13 +14,15 @@ _SWEPT = 32  # beyond this size LAPACK is faster, even though it splits the loop
 
 def product(left: Array, right: Array) -> Array:
     """`left @ right`. XLA hands a product of matrices to a library, so a small one is written as a sum instead."""
-    if left.size * right.shape[-1] > _FUSED or 1 in (left.shape[-2], right.shape[-1]):
+    if isinstance(right, np.ndarray) or left.size * right.shape[-1] > _FUSED or 1 in (left.shape[-2], right.shape[-1]):
         return left @ right
     return (left[..., :, None, :] * right.mT[..., None, :, :]).sum(axis=-1)
 
 
 def take(values: Array, index: np.ndarray) -> Array:
     """`values[..., index]`, with 0 where the index is -1. Its gradient is a gather too, and not a scatter."""
+    if isinstance(values, np.ndarray):
+        return np.where(index >= 0, values[..., index], 0.0)
     if not (index >= 0).any():
         return jnp.zeros((*values.shape[:-1], *index.shape))
     flat = index.ravel()

@@ -23,6 +23,24 @@ class PopulationMoments:
         """The log of each column's variance given the earlier ones (group, column)."""
         return _log_pivots(self.covariances)
 
+    def standardized(self, model: Model) -> PopulationMoments:
+        """The moments with each of the model's ordered variables at the mean 0, and the variance 1 given x."""
+        if not model.categories:
+            return self
+        k, covariances = len(model.predictors), self.covariances
+        explained = (covariances[:, :k] * np.linalg.solve(covariances[:, :k, :k], covariances[:, :k])).sum(axis=1)
+        is_ordered = np.array([name in model.categories for name in model.columns])
+        sd = np.sqrt(np.where(is_ordered, np.linalg.diagonal(covariances) - explained, 1.0))
+        return PopulationMoments(self.shares, self.means * ~is_ordered, covariances / sd[:, :, None] / sd[:, None])
+
+    def matched(self, fitted: Moments, model: Model) -> Moments:
+        """Fitted moments with the latent responses on the scale of `standardized`."""
+        if not model.categories:
+            return fitted
+        pi, sigma = fitted.standardized(model.layout)
+        pi[..., 0] -= (model.layout.thresholds > 0) * np.matvec(pi[..., 1:], self.means[:, : len(model.predictors)])
+        return Moments(pi, sigma)
+
 
 def discrepancy(population: PopulationMoments, fitted: Moments) -> float:
     """F_ML = log|Σ| + tr(Σ⁻¹W) − log|Cov(y | x)| − p, where W = E (y − Πx)(y − Πx)ᵀ, or NaN if Σ is improper."""

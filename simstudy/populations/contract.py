@@ -68,6 +68,10 @@ class Population(ABC):
         """The defaults of a study's `analysis` block."""
         return {}
 
+    def categories(self, name: str) -> tuple[float, ...]:
+        """The rising values that a variable can have, if an analysis may treat it as ordered."""
+        return ()
+
     def true_values(self) -> Mapping[str, float]:
         """True values by parameter name, as the methods report them. They hold in every group."""
         return {}

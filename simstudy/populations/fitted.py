@@ -11,8 +11,8 @@ from simstudy.sem.syntax.statements import Entry
 def population_block(sample: Sample, theta: np.ndarray) -> dict[str, Any]:
     """A `population` block whose syntax holds the estimates θ. The moments of fixed predictors are the sample's."""
     model = sample.model
-    by_group = model.linear_values(theta)[: len(model.rows)].reshape(len(model.groups), -1)
-    values = {row.entry: column for row, column in zip(model.rows, by_group.T, strict=False)}
+    by_group = model.row_values(theta)[: len(model.rows)].reshape(len(model.groups), -1)
+    values = {row.entry: column for row, column in zip(model.rows, by_group.T, strict=False) if row.kind != "scale"}
     for a, name in enumerate(model.predictors):
         values |= {Entry(name, "~~", model.predictors[b]): sample.covariances[:, a, b] for b in range(a + 1)}
         if model.meanstructure:

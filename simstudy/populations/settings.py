@@ -37,14 +37,14 @@ class Settings:
         return names if count > 1 else ("",)
 
 
-# `StructuralPopulation.content` spells these out itself. The lists never grow.
+# `StructuralPopulation.content` spells out these, or what they lead to.
 _FIRST_SETTINGS = frozendict(
     {
         Settings: (
             *("standardized", "groups", "group_shares", "skewness", "kurtosis"),
             *("likert", "missing", "rmsea", "rmsea_seed"),
         ),
-        Likert: ("categories", "thresholds", "variables"),
+        Likert: ("categories", "thresholds", "variables", "shared"),
         Missing: ("rate", "mechanism", "variables", "cause", "strength"),
     }
 )

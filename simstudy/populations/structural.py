@@ -45,13 +45,15 @@ class StructuralPopulation(Population):
         self.covariances = self._covariances()
         predictors = self.structures[0].predictors
         outcomes = tuple(name for name in self.variables if name not in predictors)
-        self.scoring = self._scoring(settings.likert, outcomes) if settings.likert else None
+        if settings.likert:
+            self._cut(settings.likert, outcomes)
+        self.scorings = [Scoring.of(own) for own in self.structures if own.thresholds]
         self.missing = None
         if (missing := settings.missing) and missing.rate:
             self._positions([*missing.variables, *filter(None, [missing.cause])], "missing")
             self.missing = missing.with_defaults(outcomes, predictors)
         self.shapes = np.column_stack([self._by_variable("skewness"), self._by_variable("kurtosis")])
-        if self.scoring and self.shapes.any():
+        if self.scorings and self.shapes.any():
             raise InputError("Likert items are cut from normal data. Skew them by their thresholds, not by skewness.")
         self.cubics = np.array([nonnormal.fleishman(*shape) for shape in self.shapes])
         self.roots = [np.linalg.cholesky(self._normal_correlation(own)) for own in self.covariances]
@@ -72,15 +74,18 @@ class StructuralPopulation(Population):
     def analysis(self) -> Mapping[str, Any]:
         return self._analysis
 
+    def categories(self, name: str) -> tuple[float, ...]:
+        thresholds = self.structures[0].thresholds
+        return tuple(map(float, range(1, len(thresholds[name]) + 2))) if name in thresholds else ()
+
     def content(self) -> dict[str, Any]:
         content: dict[str, Any] = {"values": [structure.content() for structure in self.structures]}
         if len(self.groups) > 1:
             content |= {"groups": list(self.groups), "group_shares": [rounded(share, 10) for share in self.shares]}
         if self.shapes.any():
             content["skewness_and_kurtosis"] = dict(zip(self.variables, (self.shapes + 0.0).tolist(), strict=True))
-        if self.scoring and self.settings.likert:
-            items = [self.variables[column] for column in self.scoring.columns]
-            content["likert"] = {"variables": items, "thresholds": (self.settings.likert.cuts.round(10) + 0).tolist()}
+        if self.scorings:
+            content["likert"] = self._cuts()
         if self.missing:
             content["missing"] = {
                 name: getattr(self.missing, name) for name in ("rate", "mechanism", "cause", "strength")
@@ -99,8 +104,8 @@ class StructuralPopulation(Population):
             z = rows @ self.roots[group].T
             z = nonnormal.transform(z, self.cubics) if self.shapes.any() else z
             rows[:] = self.means[group] + z * np.sqrt(np.diag(self.covariances[group]))
-        if self.scoring:
-            self.scoring.apply(data)
+            if self.scorings:
+                self.scorings[group].apply(rows)
         columns = dict(zip(self.variables, np.ascontiguousarray(data.T), strict=True))
         if self.missing:
             self.missing.apply(columns, rng)
@@ -108,26 +113,37 @@ class StructuralPopulation(Population):
 
     def truth(self, model: Model) -> Truth:
         self._positions(model.columns, "The analysis model")
-        structures = self.scoring.in_scores(self.structures, self.covariances[0]) if self.scoring else self.structures
+        structures = self.structures
+        if self.scorings:
+            structures = self.scorings[0].only(self._is_scored(model)).in_scores(structures, self.covariances[0])
         if not self._is_pooled(model):
             return true_values(structures, model)
-        if any((own.paths != structures[0].paths).any() for own in structures):
-            return Truth({}, {})  # groups with different paths, thrown together, follow no model of this form
+        differs = [own.thresholds[v] - structures[0].thresholds[v] for own in structures for v in model.categories]
+        if any(np.any(part) for part in (*differs, *(own.paths - structures[0].paths for own in structures))):
+            return Truth({}, {})  # groups with other paths or thresholds, thrown together, follow no model of this form
         moments = mixture([own.intercepts for own in structures], [own.residuals for own in structures], self.shares)
         return true_values([dataclasses.replace(structures[0], intercepts=moments[0], residuals=moments[1])], model)
 
     @cached_property
     def moments(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each group's means (p,) and covariances (p, p) of the data, before any value is made missing."""
+        return self._moments(np.ones(len(self.variables), dtype=bool))
+
+    def _moments(self, is_scored: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         pairs = list(zip(self.means, self.covariances, strict=True))
-        return [self.scoring.moments(*pair) for pair in pairs] if self.scoring else pairs
+        return [own.only(is_scored).moments(*pair) for own, pair in zip(self.scorings, pairs, strict=False)] or pairs
+
+    def _is_scored(self, model: Model) -> np.ndarray:
+        """A mask of the variables whose scores the model takes as numbers. It fits the others' latent responses."""
+        return np.array([name not in model.categories for name in self.variables])
 
     def moments_of(self, model: Model) -> PopulationMoments:
-        (means, covariances), shares = map(np.array, zip(*self.moments, strict=True)), self.shares
+        moments = self._moments(self._is_scored(model)) if model.categories else self.moments
+        (means, covariances), shares = map(np.array, zip(*moments, strict=True)), self.shares
         if self._is_pooled(model):
             (means, covariances), shares = (pooled[None] for pooled in mixture(means, covariances, shares)), np.ones(1)
         order = np.array(self._positions(model.columns, "The analysis model"))
-        return PopulationMoments(shares, means[:, order], covariances[:, order[:, None], order])
+        return PopulationMoments(shares, means[:, order], covariances[:, order[:, None], order]).standardized(model)
 
     def _is_pooled(self, model: Model) -> bool:
         """Whether the model treats this population's several groups as one."""
@@ -161,10 +177,26 @@ class StructuralPopulation(Population):
             return [with_model_error(own, self._freed(), rmsea, seed) for own in self.structures]
         return [own.covariance[:p, :p] for own in self.structures]
 
-    def _scoring(self, likert: Likert, outcomes: tuple[str, ...]) -> Scoring:
-        columns = np.unique(self._positions(likert.variables or outcomes, "likert"))
-        sd = np.sqrt(np.diag(self.covariances[0]))
-        return Scoring(columns, self.means[0][columns, None] + sd[columns, None] * likert.cuts)
+    def _cut(self, likert: Likert, outcomes: tuple[str, ...]) -> None:
+        """Give each group's structure the thresholds that `likert` states."""
+        if self.structures[0].thresholds:
+            raise InputError("Give thresholds either in the population's model or under 'likert', and not in both.")
+        self._positions(items := likert.variables or outcomes, "likert")
+        groups = likert.raw_thresholds(self.structures[0], self.covariances[0], items, self.groups)
+        if uneven := [item for item in items if len({len(own.get(item, ())) for own in groups}) > 1]:
+            raise InputError(f"An item needs equally many thresholds in every group: {listing(uneven)}.")
+        each = zip(self.structures, groups, strict=True)
+        self.structures = [dataclasses.replace(structure, thresholds=own) for structure, own in each]
+
+    def _cuts(self) -> dict[str, Any]:
+        """The items and their thresholds, as z-scores of the first group: one list if it serves them all."""
+        columns, sd = self.scorings[0].columns, np.sqrt(np.diag(self.covariances[0]))
+        rows = [
+            row for own in self.scorings for row in (own.thresholds - self.means[0][columns, None]) / sd[columns, None]
+        ]
+        lists = [(row[np.isfinite(row)].round(10) + 0).tolist() for row in rows]
+        is_common = all(own == lists[0] for own in lists)
+        return {"variables": [self.variables[j] for j in columns], "thresholds": lists[0] if is_common else lists}
 
     def _normal_correlation(self, covariance: np.ndarray) -> np.ndarray:
         wanted = correlation(covariance)

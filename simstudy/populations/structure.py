@@ -1,11 +1,13 @@
 """One group's population in RAM form: v = A v + m + e, with Cov(e) = S."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+
+type Thresholds = Mapping[str, np.ndarray]  # of each variable that is cut into categories, in its own unit
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -16,6 +18,7 @@ class Structure:
     residuals: np.ndarray  # S
     intercepts: np.ndarray  # m
     stated: np.ndarray  # the paths that were given a value, even 0
+    thresholds: Thresholds = frozendict()
 
     @cached_property
     def effects(self) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from simstudy.errors import InputError, listing
 from simstudy.numerics.definiteness import degenerate
-from simstudy.populations.structure import Structure
+from simstudy.populations.structure import Structure, Thresholds
 from simstudy.sem.syntax.expressions import error_at
 from simstudy.sem.syntax.limits import MAX_COVARIANCES, MAX_TERMS, MAX_VARIABLES, check_size
 from simstudy.sem.syntax.statements import Entry, Term, parse
@@ -53,7 +53,9 @@ def assemble(values: Values, latent: Sequence[str], standardized: bool, where: s
 
     `where` names the group in messages.
     """
-    mentioned = {name for entry in values for name in entry.ends if name}
+    thresholds = _thresholds(values, latent, where)
+    values = {entry: value for entry, value in values.items() if not entry.is_ordinal}
+    mentioned = set(thresholds) | {name for entry in values for name in entry.ends if name}
     observed = sorted(mentioned - set(latent), key=natural_order)
     names = (*observed, *sorted(latent, key=natural_order))
     check_size(len(names), MAX_VARIABLES, "variables")
@@ -71,7 +73,23 @@ def assemble(values: Values, latent: Sequence[str], standardized: bool, where: s
         raise InputError(f"The population's feedback loop{where} has no equilibrium: I − A is singular.")
     structure = _solve_variances(structure, where)
     _check_definite(structure, where)
-    return structure
+    return dataclasses.replace(structure, thresholds=thresholds)
+
+
+def _thresholds(values: Values, latent: Sequence[str], where: str) -> Thresholds:
+    found: dict[str, dict[int, float]] = {}
+    for entry in (entry for entry in values if entry.is_ordinal):
+        if entry.op == "~*~" or entry.lhs in latent:
+            raise InputError(
+                f"A population cannot have {entry.name}. Give observed variables variances and thresholds."
+            )
+        found.setdefault(entry.lhs, {})[int(entry.rhs[1:])] = values[entry]
+    thresholds = {name: np.array([own.get(k + 1, np.nan) for k in range(len(own))]) for name, own in found.items()}
+    if faulty := [name for name, own in thresholds.items() if not (np.diff(own, prepend=-np.inf) > 0).all()]:
+        raise InputError(
+            f"The thresholds of {listing(faulty)}{where} need rising values from t1 on, as in 'y | -1*t1 + 0.5*t2'."
+        )
+    return thresholds
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

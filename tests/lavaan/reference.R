@@ -17,7 +17,23 @@ simulated <- within(data.frame(x1 = rnorm(400), x2 = skewed(), x3 = rnorm(400)),
   y2 <- 0.4 * y1 + e2
   rm(e1, e2)
 })
+n <- 800
+ordinal <- data.frame(g = rep(1:2, c(450, 350)), x1 = round(rnorm(n), 3), x2 = rbinom(n, 1, 0.4))
+f <- with(ordinal, 0.4 * x1 + 0.3 * x2 + 0.3 * (g - 1) + rnorm(n, 0, 0.8 + 0.1 * g))
+h <- 0.4 * f + 0.2 * ordinal$x1 + rnorm(n, 0, 0.9)
+response <- function(factor) runif(1, 0.5, 0.85) * factor + rnorm(n, 0, 0.7)
+cuts <- list(c(-1.3, -0.5, 0.4, 1.3), c(-1, 0, 1), c(0.3, 1.2), c(-1.5, -1, -0.3, 0.2, 0.9, 1.6))
+for (j in 1:8) ordinal[[paste0("y", j)]] <- findInterval(response(if (j <= 4) f else h + 0.2 * f * (j == 5)), cuts[[(j - 1) %% 4 + 1]])
+for (j in 1:5) ordinal[[paste0("b", j)]] <- as.integer(response(f) > 0.3 * j - 0.7)
+ordinal$rare <- ordinal$b1 * (response(f) > 2)
+for (j in 1:3) ordinal[[paste0("c", j)]] <- round(10 * j + j * response(if (j == 1) f else h), 3)
+slope <- rnorm(n, 0.3, 0.3)
+for (j in 1:4) ordinal[[paste0("w", j)]] <- findInterval(f + (j - 1) * slope + rnorm(n, 0, 0.7), c(-0.3, 0.6, 1.5))
+ordinal_missing <- ordinal[c("x1", paste0("y", 1:8), paste0("c", 1:3))]
+for (name in c("y1", "y2", "y6", "y7", "c1", "c2")) ordinal_missing[runif(n) < 0.12, name] <- NA
+
 stored <- list(
+  ordinal = ordinal, ordinal_missing = ordinal_missing,
   hs_missing = hs_missing, political_democracy = PoliticalDemocracy,
   demo_growth = round(Demo.growth, 4), simulated = round(simulated, 4)
 )
@@ -33,7 +49,10 @@ fit_case <- function(case) {
   if (is.null(options$sample.nobs)) options$data <- data else options$sample.cov <- cov(data[c("sex", "ageyr", paste0("x", 1:9))])
   kind <- if (is.null(options$se)) "expected" else options$se
   options$se <- NULL
-  if (identical(options$estimator, "uls")) {
+  if (!is.null(options$ordered)) {
+    options$estimator <- if (is.null(options$estimator)) "WLSMV" else "ULSMV"
+    if (identical(options$fixed.x, FALSE)) options$conditional.x <- FALSE
+  } else if (identical(options$estimator, "uls")) {
     options <- modifyList(list(fixed.x = TRUE, se = if (kind == "robust") "robust.sem" else "none"), options)
   } else if (kind == "robust") options$estimator <- "MLR" else options$information <- kind
   options$model <- paste(case$model, collapse = "\n")
@@ -50,7 +69,7 @@ fit_case <- function(case) {
 slope <- function(fit) {
   gradient <- unclass(lavInspect(fit, "gradient"))
   # F_ULS has the unit of a squared variance.
-  if (fit@Options$estimator == "ULS") gradient <- gradient / mean(diag(fit@SampleStats@cov[[1]]))^2
+  if (fit@Options$estimator == "ULS" && !fit@Model@categorical) gradient <- gradient / mean(diag(fit@SampleStats@cov[[1]]))^2
   max(abs(if (fit@Model@eq.constraints) gradient %*% fit@Model@eq.constraints.K else gradient))
 }
 
@@ -86,7 +105,10 @@ for (name in names(cases)) {
   )))
   values <- fitMeasures(fit)
   values <- values[names(values) %in% wanted]
-  if (lavInspect(fit, "options")$estimator == "ULS") {
+  if (fit@Model@categorical) {
+    # The plain statistic is no test. lavaan 0.6.14 still gives it a p-value.
+    values <- c(values[names(values) != "pvalue"], fitMeasures(fit, c("baseline.chisq.scaled", "rmsea.ci.upper.scaled")))
+  } else if (lavInspect(fit, "options")$estimator == "ULS") {
     values <- c(values[c("npar", "df", "srmr")], chisq = browne(fit))
   }
   measures <- rbind(measures, data.frame(model = name, measure = names(values), value = signif(unclass(values), 12)))

@@ -1,4 +1,4 @@
-"""ML and ULS against lavaan's stored results, which reference.R makes from the same models.json."""
+"""ML, ULS and WLSMV against lavaan's stored results, which reference.R makes from the same models.json."""
 
 import json
 from pathlib import Path
@@ -11,6 +11,7 @@ import simstudy
 
 HERE = Path(__file__).parent
 CASES = json.loads((HERE / "models.json").read_text())
+ORDINAL = [name for name, case in CASES.items() if "ordered" in case["options"]]
 ESTIMATES = pd.read_csv(HERE / "reference/estimates.csv", dtype={"group": str}).fillna({"group": ""})
 MEASURES = pd.read_csv(HERE / "reference/measures.csv")
 COUNTS = ("npar", "df", "baseline.df", "ntotal")
@@ -30,12 +31,31 @@ def by_parameter(table):
     return table.set_index([names, "group"]).sort_index()
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_agrees_with_lavaan(name):
+def side_by_side(name):
     fit = fitted(name)
     assert fit.status == "ok"
     ours, theirs = by_parameter(fit.estimates), by_parameter(ESTIMATES[ESTIMATES["model"] == name])
     assert ours["free"].to_dict() == theirs["free"].to_dict()
+    return fit, ours, theirs
+
+
+@pytest.mark.parametrize("name", ORDINAL)
+def test_ordinal_fits_agree_with_lavaan(name):
+    fit, ours, theirs = side_by_side(name)
+    free = theirs["free"]
+    assert ((ours["estimate"] - theirs["estimate"]) / theirs["se"])[free].abs().max() < 0.01
+    assert_allclose(ours["se"][free], theirs["se"][free], rtol=0.01)
+    assert_allclose(ours["estimate"][~free], theirs["estimate"][~free], atol=1e-3)
+    assert_allclose(ours["standardized"], theirs["standardized"], atol=1e-3, rtol=1e-4)
+    for _, measure, value in MEASURES[MEASURES["model"] == name].dropna().itertuples(index=False):
+        if fit.measures["df"] or "scal" not in measure:
+            tolerance = {"abs": 0} if measure in COUNTS else {"rel": 0.01} if "chisq" in measure else {}
+            assert fit.measures[measure] == pytest.approx(value, **{"abs": 1e-3, "rel": 0} | tolerance), measure
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ORDINAL])
+def test_agrees_with_lavaan(name):
+    fit, ours, theirs = side_by_side(name)
     # One ULS case has no standard errors: lavaan weights its groups by n − 1 in F, and by n in the sandwich.
     free = theirs["free"] & (name != "uls_groups_scalar")
     assert_allclose(ours["estimate"], theirs["estimate"], rtol=1e-4)

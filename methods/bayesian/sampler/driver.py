@@ -58,8 +58,13 @@ class AugmentedTarget(Target, Protocol):
     def first_augmented(self, data: Any) -> Any:
         """Any possible augmented data, as a pytree of arrays."""
 
-    def redraw(self, position: Array, data: Any, augmented: Any, key: Array) -> Any:
-        """New augmented data, by a step that leaves their distribution given the position and `data` as it is."""
+    def redraw(self, position: Array, data: Any, augmented: Any, key: Array) -> tuple[Array, Any]:
+        """The position and new augmented data, by a step that leaves the posterior as it is."""
+
+    def excess(self, position: Array, data: Any) -> Any:
+        """0 inside the posterior's support. A transition that ends further out is rejected, which no wall could do
+        without divergences. That is exact, because NUTS is reversible.
+        """
 
     def completed(self, data: Any, augmented: Any) -> Any:
         """What `potential` and `draw` get in place of `data`."""
@@ -200,10 +205,16 @@ def _advance(
         """New augmented data change the energy at the chain's position. A start outside the support keeps its own."""
         key, rest = jax.random.split(state.rng_key)
         is_inside = jnp.isfinite(state.potential_energy)
-        augmented = choose(is_inside, model.redraw(state.z, data, augmented, key), augmented)
-        energy, gradient = jax.value_and_grad(partial(potential, augmented))(state.z)
+        z, augmented = choose(is_inside, model.redraw(state.z, data, augmented, key), (state.z, augmented))
+        energy, gradient = as_one_kernel(jax.value_and_grad(potential, 1))(augmented, z)
         energy, gradient = choose(is_inside, (energy, gradient), (state.potential_energy, state.z_grad))
-        return state._replace(potential_energy=energy, z_grad=gradient, rng_key=rest), augmented
+        return state._replace(z=z, potential_energy=energy, z_grad=gradient, rng_key=rest), augmented
+
+    @jax.jit
+    @as_one_kernel
+    def admitted(before: Array, after: Array) -> Array:
+        excess = jax.lax.map(lambda z: jnp.asarray(model.excess(z, data)), jnp.stack([before, after]))
+        return jnp.where(excess[1] > excess[0], before, after)
 
     def one_chain(arguments: tuple[Chain, Array]) -> tuple[Chain, dict[str, Array], Array]:
         chain, seed = arguments
@@ -223,8 +234,13 @@ def _advance(
             return target.draw(both[0].z, completed(both[1])) | {"diverging": both[0].diverging}
 
         def iterate(both: tuple[Any, Any]) -> tuple[Any, Any]:
-            state, augmented = redrawn(*both) if is_augmented else both
-            return transition(_toward_support(state), model_args=(augmented,)), augmented
+            if not is_augmented:
+                return transition(_toward_support(both[0]), model_args=(None,)), None
+            state, augmented = redrawn(*both)
+            state = _toward_support(state)
+            # Redrawing calls libraries, so the transition is a kernel of its own.
+            moved = (transition if axes else as_one_kernel(transition))(state, (augmented,))
+            return moved._replace(z=admitted(state.z, moved.z)), augmented
 
         state = (state._replace(i=jnp.where(warm, 0, warmup)), chain.augmented)
         advance, loops = stepwise(iterate, state, depth=2 if axes else 0)
@@ -251,7 +267,8 @@ def _advance(
 
     if axes:
         return jax.vmap(one_chain, axis_name="chain")((chains, seeds))
-    return as_one_kernel(partial(jax.lax.map, one_chain))((chains, seeds))
+    in_turn = partial(jax.lax.map, one_chain)
+    return (in_turn if is_augmented else as_one_kernel(in_turn))((chains, seeds))
 
 
 def _toward_support(state: Any) -> Any:

@@ -1,5 +1,7 @@
 """The scale c and origin d that an analysis model gives each factor: its factor is c·(f + d) for the population's f.
 
+The latent response of an ordered variable gets a scale and an origin in the same way.
+
 Both have the shape (group, variable), in the order of `Model.positions`. `unscaled` holds the value of each row of the
 parameter table on the population's own scale, with NaN where it has none.
 """
@@ -7,6 +9,7 @@ parameter table on the population's own scale, with NaN where it has none.
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
@@ -26,14 +29,39 @@ class Identification:
         self.target, self.source = model.positions
         self.group = np.array([row.group for row in model.rows])
         self.is_loading = np.array([row.entry.op == "=~" for row in model.rows])
-        self.is_intercept = np.array([row.entry.op == "~1" for row in model.rows])
+        self.is_intercept = np.isin(model.kinds, ("intercept", "threshold"))  # the rows that an origin moves
         self.scale = np.ones((len(model.groups), len(model.columns) + len(model.latent)))
         self.latent = len(model.observed) + np.arange(len(model.latent))
+        self.ordered = np.flatnonzero(model.layout.thresholds)
         self.scale[:, self.latent] = np.nan
+        self._scale_responses()
         pending = [(group, int(v)) for group in range(len(model.groups)) for v in self.latent]
         rules = (self._by_anchor, self._by_constraint, self._by_fixed_path, self._by_equality)
         while any(self._scale_one_factor(rule, pending) for rule in rules):
             pass
+
+    def _scale_responses(self) -> None:
+        """Set each latent response's scale, from its fixed scale factor or residual variance, or two fixed thresholds.
+
+        Where those are free, it has the scale of a response with which it shares a threshold.
+        """
+        model, pending = self.model, []
+        self.scale[:, self.ordered] = np.nan
+        for response in product(range(len(model.groups)), self.ordered):
+            own = (self.group == response[0]) & (self.target == response[1]) & ~np.isnan(self.fixed)
+            anchor = np.flatnonzero(own & (model.kinds == ("scale" if model.layout.delta else "variance")))
+            cuts = np.flatnonzero(own & (model.kinds == "threshold"))[:2]
+            with np.errstate(all="ignore"):
+                ratios = (self.fixed / self.unscaled)[anchor] ** (-1 if model.layout.delta else 0.5)
+                ratios = np.append(ratios, np.diff(self.fixed[cuts]) / np.diff(self.unscaled[cuts]))
+            if len(ratios):
+                self.scale[response] = ratios[0] if 0 < ratios[0] < np.inf else np.nan
+            else:
+                pending.append(response)
+        pairs = [pair for pair in self.equal_pairs if model.kinds[pair[0]] == "threshold"] if pending else []
+        for r, other in pairs:
+            if (response := (self.group[r], self.target[r])) in pending and np.isnan(self.scale[response]):
+                self.scale[response] = self.scale[self.group[other], self.target[other]]
 
     def _scale_one_factor(self, rule: Callable[[Factor], list[float]], pending: list[Factor]) -> bool:
         """Set the scale of the first pending factor to which `rule` applies, and return whether there was one.
@@ -129,17 +157,19 @@ class Identification:
         rows = np.flatnonzero(self.is_intercept)
         group, target = self.group[rows], self.target[rows]
         unit = np.nan_to_num(self.scale[group, target], nan=1.0)
-        slopes = np.zeros((len(rows), len(paths), len(self.latent)))
-        slopes[np.arange(len(rows)), group] = (np.eye(paths.shape[1]) - paths)[group, target][:, self.latent]
+        moved, is_threshold = np.append(self.latent, self.ordered), self.model.kinds[rows, None] == "threshold"
+        slopes = np.zeros((len(rows), len(paths), len(moved)))
+        identity = np.eye(paths.shape[1])[target]
+        slopes[np.arange(len(rows)), group] = (identity - ~is_threshold * paths[group, target])[:, moved]
         slopes, base = unit[:, None] * slopes.reshape(len(rows), -1), unit * self.unscaled[rows]
         origin, projector = np.zeros(slopes.shape[1]), np.eye(slopes.shape[1])
-        for matrix, right_side in self._conditions(rows, base, slopes):
+        for matrix, right_side in self._conditions(rows, base, slopes, paths):
             origin, projector = _solve_origins(matrix, right_side, origin, projector)
         undecided = (np.abs(slopes @ projector) > 1e-9 * np.abs(slopes).sum(axis=1, keepdims=True)).any(axis=1)
         return np.where(undecided, np.nan, (base + slopes @ origin) / unit)
 
     def _conditions(
-        self, rows: np.ndarray, base: np.ndarray, slopes: np.ndarray
+        self, rows: np.ndarray, base: np.ndarray, slopes: np.ndarray, paths: np.ndarray
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """The equations `matrix @ d = right_side` for the origins, as pairs in order of priority.
 
@@ -158,6 +188,11 @@ class Identification:
             first, second = np.array(pairs).T
             main = np.eye(slopes.shape[1])[np.abs(slopes).argmax(axis=1)]
             found.append((slopes[first] - slopes[second], base[second] - base[first]))
+            if len(self.ordered) and len(self.latent):  # a threshold speaks for its item's main factor
+                factor = np.abs(paths[self.group[rows], self.target[rows]][:, self.latent]).argmax(axis=1)
+                of_item = np.eye(slopes.shape[1])[self.group[rows] * (slopes.shape[1] // len(paths)) + factor]
+                inherited = np.where(self.model.kinds[rows, None] == "threshold", of_item, main)
+                found.append((inherited[first] - inherited[second], np.zeros(len(pairs))))
             found.append((main[first] - main[second], np.zeros(len(pairs))))
         return found
 

@@ -38,7 +38,9 @@ def in_model_variables(population: Structure, model: Model, group: int) -> tuple
         paths[v] = 0
         paths[v, parents[v]] = np.linalg.lstsq(covariance[np.ix_(parents[v], parents[v])], covariance[parents[v], v])[0]
     rest = np.eye(len(names)) - paths
-    reduced = Structure(names, len(model.observed), paths, rest @ covariance @ rest.T, rest @ means, parents)
+    reduced = Structure(
+        names, len(model.observed), paths, rest @ covariance @ rest.T, rest @ means, parents, population.thresholds
+    )
     return _recode_time(reduced, pattern, known), ~known | parents[:, ~known].any(axis=1)
 
 

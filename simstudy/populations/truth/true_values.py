@@ -29,8 +29,12 @@ def true_values(populations: Sequence[Structure], model: Model) -> Truth:
     linear = _aligned(_without_rounding_error(_with_differences(rows, model), model.units(sd * size)), model)
     residual_sd = np.sqrt(np.abs([np.diag(group.residuals) for group in groups]))
     with np.errstate(all="ignore"):
-        standardized = np.where(linear == 0, 0.0, linear / model.units(sd * size, residual_sd * size))
-    return Truth(_by_name(linear, model), _by_name(standardized, model), _omitted_loadings(groups, scale, model))
+        standardized = model.standardized(linear, model.units(sd * size, residual_sd * size))
+    return Truth(
+        _by_name(model.with_definitions(linear), model),
+        _by_name(standardized, model),
+        _omitted_loadings(groups, scale, model),
+    )
 
 
 def _omitted_loadings(groups: Sequence[Structure], scale: np.ndarray, model: Model) -> dict[tuple[str, str], float]:
@@ -57,6 +61,15 @@ def _row_values(groups: Sequence[Structure], undefined: np.ndarray, model: Model
     group, target, source = (index[model.in_s] for index in (group, target, source))
     covariances = np.array([own.residuals for own in groups])[group, target, source]
     values[model.in_s] = np.where(undefined[group, target] | undefined[group, source], np.nan, covariances)
+    k = len(model.predictors)
+    for r in np.flatnonzero(np.isin(model.kinds, ("threshold", "scale"))):
+        own, j, entry = groups[model.rows[r].group], model.positions[0][r], model.rows[r].entry
+        if entry.op == "|":
+            values[r] = own.thresholds[entry.lhs][int(entry.rhs[1:]) - 1]
+        else:  # 1 / SD(y* | x). The predictors come last
+            x = slice(len(own.names) - k, None)
+            explained = own.covariance[j, x] @ np.linalg.solve(own.covariance[x, x], own.covariance[x, j])
+            values[r] = (own.covariance[j, j] - explained) ** -0.5
     return values
 
 
@@ -82,8 +95,7 @@ def _aligned(linear: np.ndarray, model: Model) -> np.ndarray:
     return linear
 
 
-def _by_name(linear: np.ndarray, model: Model) -> dict[tuple[str, str], float]:
-    values = model.with_definitions(linear)
+def _by_name(values: np.ndarray, model: Model) -> dict[tuple[str, str], float]:
     return {
         (parameter.name, parameter.group): rounded(value, 12) if np.isfinite(value) else np.nan
         for parameter, value in zip(model.parameters, values, strict=True)

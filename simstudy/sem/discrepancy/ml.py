@@ -10,14 +10,15 @@ import numpy as np
 
 from simstudy.numerics import Array
 from simstudy.numerics.definiteness import scaled_inverse
-from simstudy.sem.discrepancy import Likelihood
+from simstudy.sem.discrepancy import Likelihood, ScaledTest
 from simstudy.sem.discrepancy.normal import densities, likelihood
 from simstudy.sem.discrepancy.normal.reference import NormalReference, baseline_model, log_likelihood
 from simstudy.sem.discrepancy.normal.saturated import Saturated, as_layout, fit_saturated, saturated
-from simstudy.sem.discrepancy.normal.woodbury import fast_deviance
+from simstudy.sem.discrepancy.sampling import Evidence
 from simstudy.sem.model.layout import Moments, observed_moments
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.sufficient_statistics import Statistics, summarize
+lazy from simstudy.sem.discrepancy.sampling.continuous import normal_evidence
 
 _CASES_AT_ONCE = 20_000
 
@@ -31,6 +32,9 @@ class NormalLikelihood(NormalReference, Likelihood):
 
     def curvature(self, theta: Array, data: Statistics, observed: Array) -> Array:
         return likelihood.hessian(self.layout, theta, data, observed)
+
+    def reuses_curvature(self, data: Statistics) -> bool:
+        return data.weight.shape[-1] > 4
 
     def values(self, thetas: np.ndarray, data: Statistics) -> np.ndarray:
         return densities.deviances(self.layout, thetas, data)
@@ -52,20 +56,13 @@ class NormalLikelihood(NormalReference, Likelihood):
             return None
         return (_saturated_trace(sample) - trace) / df
 
-    def baseline_scaling(self, sample: Sample) -> float:
+    def baseline_scaled_test(self, sample: Sample) -> ScaledTest:
         found, free = baseline_model(sample)
         df = sample.model.moments - free.sum()
-        return (_saturated_trace(sample) - _trace(sample, found, free)) / df if df else np.nan
+        return ScaledTest((_saturated_trace(sample) - _trace(sample, found, free)) / df if df else np.nan)
 
-    def posterior_data(self, sample: Sample) -> Statistics:
-        """Without a mean structure the means are integrated out under a flat prior, which costs each group one case."""
-        statistics = sample.statistics
-        return (
-            statistics if sample.model.meanstructure else statistics._replace(weight=statistics.weight - 1 / sample.n)
-        )
-
-    def differentiable_value(self, theta: Array, data: Statistics, complete: bool) -> Array:
-        return fast_deviance(self.layout, complete, theta, data)
+    def evidence(self, sample: Sample) -> Evidence:
+        return normal_evidence(sample)
 
     def log_likelihood_at(self, sample: Sample, moments: Moments) -> float:
         return float(log_likelihood(sample, densities.deviance_at(moments, sample.statistics)))

@@ -1,4 +1,4 @@
-"""Unweighted least squares for continuous data, as in lavaan's ULS.
+"""Unweighted least squares, as in lavaan's ULS. For continuous data,
 
 F_ULS = Σ_g w_g [Σ_{i≥j} (S − Σ)²_ij + Σ_i (m − μ)²_i], over the predictors and the observed variables together. Each S
 has the divisor n_g − 1, and the weights w_g are proportional to it and add up to 1. F has the unit of a squared
@@ -8,20 +8,29 @@ The information criteria use the normal likelihood at the ULS estimates, and χ�
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from simstudy.errors import InputError
-from simstudy.numerics import Array
+from simstudy.numerics import Array, least_squares
 from simstudy.numerics.backend import compiled, jax
 from simstudy.sem.discrepancy.normal.densities import deviance_at
 from simstudy.sem.discrepancy.normal.reference import NormalReference, log_likelihood
+from simstudy.sem.discrepancy.ordinal.least_squares import OrdinalLeastSquares
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Moments, observed_moments
 from simstudy.sem.model.sample import Sample
 
 _NUMBERS_AT_ONCE = 2_000_000
+
+
+class UnweightedOrdinal(OrdinalLeastSquares):
+    """ULS on polychoric correlations, which is lavaan's ULSMV."""
+
+    def weights(self, gamma: np.ndarray) -> np.ndarray:
+        return np.ones(len(gamma))
 
 
 class SampleMoments(NamedTuple):
@@ -87,15 +96,7 @@ class UnweightedLeastSquares(NormalReference):
         return jax.value_and_grad(self._value)(theta, data)
 
     def curvature(self, theta: Array, data: SampleMoments, observed: Array) -> Array:
-        """2 Σ w [ΔᵀΔ + observed · Σ r ∂²r], with r the residuals and Δ their Jacobian."""
-        weighted = observed * data.weights[:, None] * self.residuals(theta, data)
-
-        def residuals_and_pull(at: Array) -> tuple[Array, Array]:
-            residuals, pull_back = jax.vjp(lambda at: self.residuals(at, data), at)
-            return residuals, pull_back(weighted)[0]
-
-        jacobian, second = jax.jacfwd(residuals_and_pull)(theta)
-        return 2 * ((jacobian.mT @ (data.weights[:, None, None] * jacobian)).sum(axis=0) + second)
+        return least_squares.hessian(partial(self.residuals, data=data), data.weights[:, None], theta, observed)
 
     def casewise_scores(self, sample: Sample, theta: np.ndarray) -> Iterator[np.ndarray]:
         """Δᵀ times a case's products less their mean given the predictors, as in Browne's distribution-free Γ."""
@@ -162,4 +163,4 @@ class UnweightedLeastSquares(NormalReference):
 @compiled(static=1)
 def _jacobian(uls: UnweightedLeastSquares, theta: Array, data: SampleMoments) -> Array:
     """The residuals' derivatives, with the shape (group, moment, coordinate)."""
-    return jax.jacfwd(uls.residuals)(theta, data)
+    return least_squares.jacobian(partial(uls.residuals, data=data), theta)

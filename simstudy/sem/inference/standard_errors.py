@@ -33,11 +33,14 @@ def sampling_covariance(
 
 
 def standard_errors(model: Model, theta: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """For each of `model.parameters`, by the delta method."""
+    """For each of `model.parameters`, by the delta method. As in lavaan, the `derived` rows have none."""
     jacobian = model.map.basis
     with np.errstate(invalid="ignore", divide="ignore"):
         if model.syntax.definitions:
             steps = 1e-4 * np.sqrt(np.diag(covariance))
-            change = (model.values(theta + np.diag(steps)) - model.values(theta - np.diag(steps))).T
+            up, down = (model.with_definitions(model.linear_values(theta + side * np.diag(steps))) for side in (1, -1))
+            change = (up - down).T
             jacobian = np.vstack([jacobian, np.where(steps > 0, change / (2 * steps), 0.0)[len(jacobian) :]])
-        return np.sqrt(((jacobian @ covariance) * jacobian).sum(axis=1))
+        errors = np.sqrt(((jacobian @ covariance) * jacobian).sum(axis=1))
+    errors[model.derived] = np.nan
+    return errors

@@ -13,9 +13,11 @@ from simstudy.sem.model.layout import Layout
 from simstudy.sem.model.linear_map import build_map, named_values
 from simstudy.sem.syntax.expressions import names
 from simstudy.sem.syntax.options import Analysis
+from simstudy.sem.syntax.ordered import Categories, check_categories, resolve_estimator
 from simstudy.sem.syntax.selectors import Parameter
 from simstudy.sem.syntax.statements import parse
 from simstudy.sem.syntax.table import Roles, build_table
+lazy from simstudy.sem.model.responses import responses
 
 
 class Model:
@@ -25,15 +27,19 @@ class Model:
     groups, then the `:=` definitions. θ holds the distinct free ones, which are its `coordinates`.
     """
 
-    def __init__(self, analysis: Analysis, groups: tuple[str, ...], has_missing_values: bool) -> None:
+    def __init__(
+        self, analysis: Analysis, groups: tuple[str, ...], has_missing_values: bool, categories: Categories
+    ) -> None:
         self.analysis, self.groups, self.has_missing_values = analysis, groups, has_missing_values
+        self.categories, self.estimator = categories, str(analysis.estimator)
         self.syntax = parse(analysis.model)
         self.roles = roles = Roles(self.syntax)
         self.meanstructure = bool(analysis.meanstructure)
         self.predictors = roles.exogenous if analysis.fixed_x else ()
         self.observed = tuple(v for v in roles.observed if v not in self.predictors)
         self.latent = roles.latent
-        self.rows = build_table(self.syntax, roles, analysis, groups)
+        self.rows = build_table(self.syntax, roles, analysis, groups, categories)
+        self.derived = np.flatnonzero([row.derived for row in self.rows])
         self.map = build_map(self.rows, self.syntax, analysis.penalize, groups)
         self.coordinates = tuple(self.map.parameters[r] for r in self.map.owners)
         self.penalized = np.array([p.penalized for p in self.coordinates], dtype=bool)
@@ -41,7 +47,9 @@ class Model:
             raise InputError("The model has no observed variables to explain.")
         if not self.coordinates:
             raise InputError("The model has no free parameters: every value in it is fixed.")
-        self.values(np.ones(len(self.coordinates)))  # refuses a definition that uses an unknown label
+        self.with_definitions(
+            self.linear_values(np.ones(len(self.coordinates)))
+        )  # refuses a definition that uses an unknown label
         varies = self.depending_on(np.ones(len(self.coordinates)))[len(self.map.parameters) :]
         defined = zip(self.syntax.definitions, varies.tolist(), strict=True)
         self.parameters = self.map.parameters + tuple(
@@ -69,6 +77,11 @@ class Model:
         return np.array([row.entry.op == "~~" for row in self.rows])
 
     @cached_property
+    def kinds(self) -> np.ndarray:
+        """Each table row's kind of parameter."""
+        return np.array([row.kind for row in self.rows])
+
+    @cached_property
     def fixed_values(self) -> np.ndarray:
         """Each table row's value, or NaN where it is free."""
         count = len(self.rows)
@@ -82,11 +95,15 @@ class Model:
         column = np.select(
             [self.in_s, source < n, source == n + len(self.predictors)], [n + k + source, source, n], source + constant
         )
+        for r in np.flatnonzero(np.isin(self.kinds, ("threshold", "scale"))):
+            column[r] = 2 * n + k + (int(self.rows[r].entry.rhs[1:]) if self.kinds[r] == "threshold" else 0)
+        thresholds = [len(self.categories.get(name, (0,))) - 1 for name in self.observed if self.categories]
         size = len(self.rows) // len(self.groups)
         offset, basis = self.map.offset[: len(self.rows)], self.map.basis[: len(self.rows)]
         return Layout(
             len(self.observed), len(self.latent), k, target[:size], column[:size],
             offset.reshape(shape), basis.reshape((*shape, len(self.coordinates))),
+            tuple(thresholds), bool(self.categories) and self.analysis.parameterization == "delta",
         )  # fmt: skip
 
     @cached_property
@@ -102,7 +119,8 @@ class Model:
     def moments(self) -> int:
         """The number of sample moments that the model explains, over all groups."""
         p = len(self.observed)
-        return len(self.groups) * (p * (p + 1) // 2 + p * self.layout.predictors)
+        thresholds = sum(len(codes) - 3 for codes in self.categories.values())  # in place of a mean and a variance
+        return len(self.groups) * (p * (p + 1) // 2 + p * self.layout.predictors + thresholds)
 
     @cached_property
     def factor_coordinates(self) -> np.ndarray:
@@ -145,9 +163,20 @@ class Model:
         """The table's rows and the group differences, offset + basis·θ: from (..., coordinate) to (..., row)."""
         return self.map.offset + theta @ self.map.basis.T
 
+    def row_values(self, theta: np.ndarray) -> np.ndarray:
+        """`linear_values`, with the `derived` residual variances or scale factors of the ordered variables."""
+        values = self.linear_values(theta)
+        if self.categories:
+            implied = responses(self.layout, self.layout.entries(theta))
+            with np.errstate(all="ignore"):
+                found = implied.derived if self.layout.delta else np.linalg.diagonal(implied.sigma) ** -0.5
+            groups = self.derived * len(self.groups) // len(self.rows)
+            values[..., self.derived] = found[..., groups, self.positions[0][self.derived]]
+        return values
+
     def values(self, theta: np.ndarray) -> np.ndarray:
         """The value of each of `parameters`, with the shape (..., parameter), from θ (..., coordinate)."""
-        return self.with_definitions(self.linear_values(theta))
+        return self.with_definitions(self.row_values(theta))
 
     def with_definitions(self, linear: np.ndarray) -> np.ndarray:
         """The linear map's values (..., row) with the `:=` definitions appended, as (..., parameter)."""
@@ -156,9 +185,16 @@ class Model:
         named = named_values(self.map.parameters, self.syntax, linear)
         return np.concatenate([linear, *(named[name][..., None] for name, _ in self.syntax.definitions)], axis=-1)
 
+    def standardized(self, linear: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """`parameters` from the linear map's values over their `units`. As in lavaan, a scale factor is then 1."""
+        values = np.where(linear == 0, 0.0, linear / units)
+        values[..., np.flatnonzero(self.kinds == "scale")] = 1
+        return self.with_definitions(values)
+
     def depending_on(self, coordinates: np.ndarray) -> np.ndarray:
         """A mask (..., parameter) of the parameters that depend on the coordinates in a mask (..., coordinate)."""
         linear = coordinates @ np.abs(self.map.basis.T) > 0
+        linear[..., self.derived] = np.any(coordinates, axis=-1, keepdims=True)
         marked = {p.label: linear[..., r] for r, p in enumerate(self.map.parameters) if p.label}
         for name, expression in self.syntax.definitions:
             marked[name] = sum((marked[used] for used in names(expression)), np.zeros(linear.shape[:-1])) > 0
@@ -174,15 +210,17 @@ class Model:
     def units(self, sd: np.ndarray, residual_sd: np.ndarray | None = None) -> np.ndarray:
         """The unit of each row and difference, as (..., row), from SDs with the shape (..., group, variable).
 
-        It is SD(target) / SD(source) for a loading or path, the SD for an intercept, and the product of both SDs for a
-        variance or covariance. A covariance is measured in `residual_sd`, where that is given. The variables are in the
-        order of `positions`.
+        It is SD(target) / SD(source) for a loading or path, the SD for an intercept or a threshold, its inverse for a
+        scale factor, and the product of both SDs for a variance or covariance. A covariance is measured in
+        `residual_sd`, where that is given. The variables are in the order of `positions`.
         """
         target, source = self.positions
         group = np.arange(len(self.rows)) * len(self.groups) // len(self.rows)
         sd = np.concatenate([sd, np.ones((*sd.shape[:-1], 1))], axis=-1)
         with np.errstate(all="ignore"):
             units = sd[..., group, target] * np.where(self.in_s, sd[..., group, source], 1 / sd[..., group, source])
+            if self.categories:
+                units = np.where(self.kinds == "scale", 1 / units, units)
         if residual_sd is not None:
             pair = self.in_s & (target != source)
             first, second = (residual_sd[..., group[pair], ends[pair]] for ends in (target, source))
@@ -191,30 +229,41 @@ class Model:
 
 
 def compile_model(
-    analysis: Analysis, groups: tuple[str, ...] = ("",), incomplete: frozenset[str] = frozenset()
+    analysis: Analysis,
+    groups: tuple[str, ...] = ("",),
+    incomplete: frozenset[str] = frozenset(),
+    categories: Categories = frozendict(),
 ) -> Model:
     """The compiled model, with the options that depend on the data resolved.
 
-    `incomplete` names the variables that have missing values.
+    `incomplete` names the variables that have missing values, and `categories` has each of its `ordered_variables`.
     """
-    resolved, has_missing_values = _resolve_options(analysis, len(groups), incomplete)
-    return _compile(resolved, groups, has_missing_values)
+    check_categories(categories)
+    resolved, has_missing_values = _resolve_options(analysis, len(groups), incomplete, bool(categories))
+    return _compile(resolved, groups, has_missing_values, frozendict(categories))
 
 
 @lru_cache(maxsize=256)
-def _resolve_options(analysis: Analysis, groups: int, incomplete: frozenset[str]) -> tuple[Analysis, bool]:
-    """The analysis with `fixed_x` and `meanstructure` decided, and whether a modelled variable has missing values."""
+def _resolve_options(
+    analysis: Analysis, groups: int, incomplete: frozenset[str], is_ordinal: bool
+) -> tuple[Analysis, bool]:
+    """The analysis with every option decided, and whether a modelled variable has missing values."""
     syntax = parse(analysis.model)
     roles = Roles(syntax)
     with_missing = set() if analysis.missing == "listwise" else incomplete & set(roles.observed)
     fixed_x = not with_missing & set(roles.exogenous) if analysis.fixed_x is None else analysis.fixed_x
     has_missing_values = bool(with_missing - set(roles.exogenous if fixed_x else ()))
-    needs_means = has_missing_values or any(t.entry.op == "~1" for t in syntax.terms)
+    needs_means = has_missing_values or is_ordinal or any(t.entry.op == "~1" for t in syntax.terms)
     needs_means |= bool({"intercepts", "means"} & set(analysis.group_equal))
     if needs_means and analysis.meanstructure is False:
-        raise InputError("Intercepts and missing data need a mean structure. Leave out meanstructure=false.")
+        raise InputError(
+            "Intercepts, thresholds and missing data need a mean structure. Leave out meanstructure=false."
+        )
     meanstructure = needs_means or groups > 1 if analysis.meanstructure is None else analysis.meanstructure
-    return dataclasses.replace(analysis, fixed_x=fixed_x, meanstructure=meanstructure), has_missing_values
+    estimator = resolve_estimator(analysis, is_ordinal)
+    return dataclasses.replace(
+        analysis, fixed_x=fixed_x, meanstructure=meanstructure, estimator=estimator
+    ), has_missing_values
 
 
 _compile = lru_cache(maxsize=64)(Model)

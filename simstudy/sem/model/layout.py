@@ -4,7 +4,8 @@ With v the observed and latent variables and x the predictors that are condition
 
     v = A v + B x + e,    Cov(e) = S.
 
-The observed variables come first in v. With a mean structure, the first x is the constant 1.
+The observed variables come first in v. With a mean structure, the first x is the constant 1. For an ordered variable,
+v holds the latent response, which thresholds cut into categories.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.numerics import Array
+lazy from simstudy.sem.model.responses import responses
 
 
 class Matrices(NamedTuple):
@@ -27,8 +29,11 @@ class Matrices(NamedTuple):
 class Layout:
     """A model's shape, with no names and no data. Compiled code is keyed on it.
 
-    Entry e sits in row `targets[e]`. Its `sources[e]` counts through the columns of A, then of B, then of S.
-    In group g it has the value `offset[g, e] + basis[g, e] @ θ`.
+    Entry e sits in row `targets[e]`. Its `sources[e]` counts through the columns of A, then of B, then of S, then the
+    scale factor and the thresholds. In group g it has the value `offset[g, e] + basis[g, e] @ θ`.
+
+    `thresholds` has their number for each observed variable, and is empty if none is ordered. Under the `delta`
+    parameterization, the residual variances of ordered variables are no entries, and follow from their scale factors.
     """
 
     def __init__(
@@ -40,7 +45,10 @@ class Layout:
         sources: np.ndarray,
         offset: np.ndarray,
         basis: np.ndarray,
+        thresholds: tuple[int, ...] = (),
+        delta: bool = False,
     ) -> None:
+        self.thresholds, self.delta = np.array(thresholds, dtype=int), delta
         self.observed, self.latent, self.predictors = observed, latent, predictors
         self.variables = observed + latent
         self.groups, _, self.size = basis.shape
@@ -55,7 +63,12 @@ class Layout:
             and np.array_equal(self.basis[0], np.eye(self.size))
             and not self.offset[:, : self.size].any()
         )
-        arrays = (np.array([observed, latent, predictors, *basis.shape]), self.targets, self.sources, self.offset)
+        arrays = (
+            np.array([observed, latent, predictors, *basis.shape, *thresholds, delta]),
+            self.targets,
+            self.sources,
+            self.offset,
+        )
         self.digest = hashlib.sha256(b"".join(a.tobytes() for a in (*arrays, self.basis))).hexdigest()
 
     def __hash__(self) -> int:
@@ -67,11 +80,30 @@ class Layout:
     @cached_property
     def places(self) -> Matrices:
         """The index of the entry at each position of A, B and S, or -1 where the matrix is always zero."""
-        n = self.variables
-        indices = np.full((n, 2 * n + self.predictors), -1)
-        indices[self.targets, self.sources] = np.arange(len(self.targets))
-        a, b, s = np.split(indices, [n, n + self.predictors], axis=1)
+        a, b, s, _ = self._blocks
         return Matrices(a, b, np.maximum(s, s.T))
+
+    @cached_property
+    def ordinal_places(self) -> tuple[np.ndarray, np.ndarray]:
+        """The same for the scale factors (observed,) and the thresholds (observed, threshold)."""
+        rest = self._blocks[-1][: self.observed]
+        return rest[:, 0], rest[:, 1:]
+
+    @cached_property
+    def _blocks(self) -> list[np.ndarray]:
+        ends = np.cumsum([self.variables, self.predictors, self.variables, 1 + self.thresholds.max(initial=0)])
+        indices = np.full((self.variables, ends[-1]), -1)
+        indices[self.targets, self.sources] = np.arange(len(self.targets))
+        return np.split(indices, ends[:-1], axis=1)
+
+    @cached_property
+    def beside_derived(self) -> np.ndarray:
+        """A mask (variable,) of those that a chain of covariances joins to one whose residual variance is derived."""
+        linked, reached = self.places.s >= 0, np.zeros(self.variables, dtype=bool)
+        reached[np.flatnonzero(self.thresholds)] = self.delta
+        for _ in range(self.variables * self.delta):
+            reached |= linked @ reached
+        return reached & (linked & ~np.eye(self.variables, dtype=bool)).any(axis=1)
 
     @cached_property
     def depth(self) -> int | None:
@@ -98,7 +130,10 @@ class Layout:
         """A, B and S from the entries' values (..., entry), with the same leading axes."""
         xp = entries.__array_namespace__()
         padded = xp.concat([entries, xp.zeros((*entries.shape[:-1], 1))], axis=-1)
-        return Matrices(*(padded[..., place] for place in self.places))
+        a, b, s = (padded[..., place] for place in self.places)
+        if self.delta:
+            s = s + responses(self, entries).derived[..., None] * np.eye(self.variables)
+        return Matrices(a, b, s)
 
 
 def total_effects(a: Array, depth: int | None = None) -> Array:
@@ -127,6 +162,14 @@ class Moments(NamedTuple):
     def of_observed(cls, layout: Layout, pi: np.ndarray, sigma: np.ndarray) -> Moments:
         """The observed variables' part of a Π and a Σ that cover the latent variables too."""
         return cls(pi[..., : layout.observed, :], sigma[..., : layout.observed, : layout.observed])
+
+    def standardized(self, layout: Layout) -> Moments:
+        """The moments with each ordered variable's latent response at the intercept 0, and the variance 1 given x."""
+        if not len(layout.thresholds):
+            return self
+        is_ordered = layout.thresholds[:, None] > 0
+        sd = np.sqrt(np.where(is_ordered, np.linalg.diagonal(self.sigma)[..., None], 1.0))
+        return Moments(self.pi / sd * (~is_ordered | (np.arange(layout.predictors) > 0)), self.sigma / sd / sd.mT)
 
 
 def observed_moments(layout: Layout, theta: np.ndarray) -> Moments:

@@ -120,7 +120,7 @@ def _penalized_rows(selector: str, parameters: list[Parameter]) -> list[int]:
     """The free rows that a selector covers. A pattern with a wildcard leaves out the variances."""
     chosen = select(selector, parameters)
     if {"*", "?"} & set(compact(selector)):
-        chosen = [r for r in chosen if parameters[r].kind != "variance"]
+        chosen = [r for r in chosen if parameters[r].kind not in ("variance", "scale")]
     if free := [r for r in chosen if parameters[r].free]:
         return free
     raise InputError(

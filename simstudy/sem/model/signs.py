@@ -31,7 +31,7 @@ def find_flips(
     groups = range(rows[-1].group + 1)
     factors = [(group, name) for name in _lower_orders_first(rows, latent) for group in groups]
     bit = {factor: 1 << index for index, factor in enumerate(factors)}
-    ends = [bit.get((row.group, row.entry.lhs), 0) ^ bit.get((row.group, row.entry.rhs), 0) for row in rows]
+    ends = [bit.get((row.group, row.entry.ends[0]), 0) ^ bit.get((row.group, row.entry.ends[1]), 0) for row in rows]
     users = [np.flatnonzero(column) for column in basis[: len(rows)].T]
     conditions = {ends[r] for r in np.flatnonzero(offset[: len(rows)])}
     conditions |= {ends[shared[0]] ^ ends[r] for shared in users for r in shared}

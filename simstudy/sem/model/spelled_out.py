@@ -17,6 +17,8 @@ def spelled_out(model: Model) -> str:
     values = ["NA" if np.isnan(value) else repr(float(value)) for value in model.fixed_values]
     lines = [f"{name} =~ 0" for name in model.latent if name in model.roles.phantoms]
     for first, row in enumerate(model.rows[:size]):
+        if row.derived:
+            continue
         lhs, op, rhs = row.entry
         modifiers = [_vector(values[first::size])]
         if any(labels[first::size]):

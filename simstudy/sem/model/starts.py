@@ -7,6 +7,7 @@ import numpy as np
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import conditional_moments, total_effects
 from simstudy.sem.model.sample import Sample
+lazy from simstudy.sem.model.polychoric.moments import polychoric_moments
 
 
 class Starts(NamedTuple):
@@ -29,9 +30,8 @@ def start_values(sample: Sample) -> Starts:
 def _start_values(model: Model, sample: Sample) -> Starts:
     count, groups = len(model.rows), len(model.groups)
     target, source = model.positions
-    covariance, loadings = _covariance_with_factors(
-        model, np.average(sample.covariances, axis=0, weights=sample.counts)
-    )
+    means, covariances, thresholds = _moments(sample)
+    covariance, loadings = _covariance_with_factors(model, np.average(covariances, axis=0, weights=sample.counts))
     sd = np.sqrt(np.diag(covariance))
     is_path = ~model.in_s & (source < len(sd))
     is_variance = model.in_s & (target == source)
@@ -42,6 +42,7 @@ def _start_values(model: Model, sample: Sample) -> Starts:
     dependent = np.isin(np.arange(len(sd) + 1), target[is_path])
     between = model.in_s & ~is_variance & ~dependent[target] & ~dependent[source]
     rows[between] = 0.5 * covariance[target[between], source[between]]
+    rows[model.kinds == "scale"], rows[model.kinds == "threshold"] = 1.0, thresholds
     stated = np.array([np.nan if row.start is None else row.start for row in model.rows])
     rows = np.where(np.isnan(stated), rows, stated)
     linear = np.concatenate([rows, np.zeros(len(model.map.differenced))])
@@ -52,7 +53,30 @@ def _start_values(model: Model, sample: Sample) -> Starts:
     row_units = model.units(np.tile(sd, (groups, 1)))
     units = row_units[model.map.owners]
     theta = _make_definite(model, theta, units)
-    return Starts(_fit_intercepts(model, sample, theta, sd) if model.meanstructure else theta, units, row_units)
+    if model.categories:
+        # A threshold that is fixed or tied away from its group's own tells where that group's response lies.
+        chosen = np.flatnonzero(model.kinds == "threshold")
+        shifts = (model.linear_values(theta)[chosen] - thresholds) / model.layout.thresholds[target[chosen]]
+        np.add.at(means, (chosen * groups // count, len(model.predictors) + target[chosen]), shifts)
+    return Starts(_fit_intercepts(model, means, theta, sd) if model.meanstructure else theta, units, row_units)
+
+
+def _moments(sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's means and covariances of the model's columns, and a value for each of its rows of thresholds.
+
+    A latent response has the mean 0. Given the predictors its variance is 1, or 2 if its residual variance is 1.
+    """
+    model, k = sample.model, len(sample.model.predictors)
+    if not model.categories:
+        return sample.means, sample.covariances, np.zeros(0)
+    groups, is_ordered = polychoric_moments(sample), model.layout.thresholds > 0
+    sd = np.where(is_ordered & (not model.layout.delta), np.sqrt(2), 1.0)[:, None]
+    pi, sigma, cuts = (np.nan_to_num([getattr(own, name) for own in groups]) for name in ("pi", "sigma", "thresholds"))
+    means, covariances = sample.joint_moments(sd * pi, sd * sigma * sd.T)
+    cuts = sd * cuts - means[:, k:, None]
+    means[:, k:] *= ~is_ordered
+    rows = [(row, j) for row, j in zip(model.rows, model.positions[0], strict=True) if row.kind == "threshold"]
+    return means, covariances, np.array([cuts[row.group, j, int(row.entry.rhs[1:]) - 1] for row, j in rows])
 
 
 def _covariance_with_factors(model: Model, observed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -138,6 +162,10 @@ def _make_definite(model: Model, theta: np.ndarray, units: np.ndarray) -> np.nda
     """θ with its free variances raised until Σ is positive definite, which large fixed covariances can prevent."""
     is_variance = np.array([p.kind == "variance" for p in model.coordinates])
     p = len(model.observed)
+    for _ in range(20 if model.layout.delta else 0):  # a derived variance rises as the other terms shrink
+        if model.row_values(theta)[model.derived].min() > 0.05:
+            break
+        theta = np.where([own.kind in ("scale", "threshold") for own in model.coordinates], theta, 0.9 * theta)
     for _ in range(20):
         try:
             np.linalg.cholesky(conditional_moments(model.layout, theta)[1][:, :p, :p])
@@ -147,7 +175,7 @@ def _make_definite(model: Model, theta: np.ndarray, units: np.ndarray) -> np.nda
     return theta
 
 
-def _fit_intercepts(model: Model, sample: Sample, theta: np.ndarray, sd: np.ndarray) -> np.ndarray:
+def _fit_intercepts(model: Model, means: np.ndarray, theta: np.ndarray, sd: np.ndarray) -> np.ndarray:
     """θ with its intercepts fitted to the sample means by least squares, since the implied means are linear in them."""
     chosen = np.array([p.kind == "intercept" for p in model.coordinates])
     chosen &= np.array([row.start is None for row in model.rows] + [True] * len(model.map.differenced))[
@@ -158,8 +186,8 @@ def _fit_intercepts(model: Model, sample: Sample, theta: np.ndarray, sd: np.ndar
     layout, p, k = model.layout, len(model.observed), len(model.predictors)
     a, b, _ = layout.matrices(layout.entries(theta))
     effects = total_effects(a, layout.depth)[:, :p] / sd[:p, None]
-    x = np.pad(sample.means[:, :k], ((0, 0), (1, 0)), constant_values=1)
-    mean_residuals = sample.means[:, k:] / sd[:p] - (effects @ (b @ x[..., None]))[..., 0]
+    x = np.pad(means[:, :k], ((0, 0), (1, 0)), constant_values=1)
+    mean_residuals = means[:, k:] / sd[:p] - (effects @ (b @ x[..., None]))[..., 0]
     place = layout.places.b[:, 0]
     moved = (place >= 0) & (place < layout.varying)
     slopes = effects[:, :, moved] @ layout.basis[:, place[moved]][:, :, chosen]

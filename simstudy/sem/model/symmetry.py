@@ -122,7 +122,7 @@ def _renaming(model: Model, names: dict[str, str], groups: tuple[int, ...]) -> S
     order = []
     for row in model.rows:
         entry = row.entry
-        if row.group in groups:
+        if row.group in groups and not entry.is_ordinal:
             entry = entry._replace(lhs=names.get(entry.lhs, entry.lhs), rhs=names.get(entry.rhs, entry.rhs))
         order.append(place.get((row.group, entry.position), -1))
     differences = {r: extra for extra, r in enumerate(model.map.differenced, start=len(order))}

@@ -19,19 +19,17 @@ statement: sum OPERATOR sum
 ?signed: power | "-" signed -> negate | "+" signed | power "?" NAME -> started
 ?power: atom | atom ("^" | "**") signed
 ?atom: NUMBER "L"? | NAME | "`" NAME "`" | STRING | "(" sum ")" | FUNCTION "(" sum ("," sum)* ")" -> call
-OPERATOR: /=[^\S\n]*~|~[^\S\n]*~|~|:[^\S\n]*=|=[^\S\n]*=/
+OPERATOR: /=[^\S\n]*~|~\*~|~[^\S\n]*~|~|\||:[^\S\n]*=|=[^\S\n]*=/
 NUMBER.3: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
 FUNCTION.2: /([^\W\d]|\.)[\w.]*(?=[^\S\n]*\()/
 NAME: /([^\W\d]|\.)[\w.]*/
 STRING: /"[^"\n]*"|'[^'\n]*'/
-_END.2: /;|\n(?=[^\S\n]*[^\s+*~=:;][^\n;]*?(~|[:=][^\S\n]*=))/
+_END.2: /;|\n(?=[^\S\n]*[^\s+*~=:;|][^\n;]*?([~|]|[:=][^\S\n]*=))/
 %ignore /[^\S\n]+|\n/
 """
 
 _UNSUPPORTED = {
     r"<~": "formative factors (<~)",
-    r"~\*~": "scaling factors (~*~)",
-    r"\|": "thresholds (|)",
     r"[<>≤≥]": "inequality constraints (< and >)",
     r"\blevel\s*:(?!\s*=)": "multilevel blocks (level:)",
     r"\b(group|block|class)\s*:(?!\s*=)": "separate models for groups (group:); use c(...) in one model",
@@ -46,7 +44,7 @@ def statements(text: str) -> list[Any]:
     check_size(len(text), MAX_CHARACTERS, "characters")
     lines = as_typed(text).splitlines()
     code = "\n".join(re.split("[#!]", line)[0] for line in lines)
-    check_size(sum(map(code.count, "+-*/^~,;=")), MAX_OPERATORS, "operators")
+    check_size(sum(map(code.count, "+-*/^~,;=|")), MAX_OPERATORS, "operators")
     _check_brackets(code)
     for pattern, feature in _UNSUPPORTED.items():
         if found := re.search(pattern, code):

@@ -11,6 +11,7 @@ GROUP_COLUMN = "group"  # where a simulated sample, or a mapping of covariance m
 GroupEqual = Literal[
     "loadings",
     "intercepts",
+    "thresholds",
     "means",
     "regressions",
     "residuals",
@@ -32,5 +33,7 @@ class Analysis:
     group: str | None = None
     group_equal: Annotated[tuple[GroupEqual, ...], OneOrMany] = ()
     group_partial: Names = ()
-    missing: Literal["ml", "fiml", "listwise"] = "ml"
-    estimator: Annotated[str, pydantic.StringConstraints(to_lower=True)] = "ml"
+    missing: Literal["ml", "fiml", "pairwise", "listwise"] = "ml"
+    estimator: Annotated[str, pydantic.StringConstraints(to_lower=True)] | None = None
+    ordered: pydantic.StrictBool | Names = ()
+    parameterization: Literal["delta", "theta"] = "delta"

@@ -1,5 +1,6 @@
 """The part that each variable plays in a model, from which lavaan's defaults follow."""
 
+from simstudy.sem.syntax.selectors import KINDS
 from simstudy.sem.syntax.statements import Entry, Syntax
 
 
@@ -18,13 +19,13 @@ class Roles:
         self.endogenous = self.indicators | self.outcomes
         self.final = self.outcomes - self.indicators - self.regressors  # outcomes that predict nothing
         # As in lavaan, a predictor whose variance, covariance or mean the text mentions is modelled like any other.
-        mentioned = {name for e in entries if e.op in ("~~", "~1") for name in e.ends}
+        mentioned = {name for e in entries if e.op not in ("=~", "~") for name in e.ends}
         self.exogenous = tuple(v for v in self.observed if v in self.regressors - self.endogenous - mentioned)
 
     def kind(self, entry: Entry) -> str:
         """The entry's kind of parameter, as `selectors.CLASSES` spells it."""
         if entry.op != "~~":
-            return {"=~": "loading", "~": "regression", "~1": "intercept"}[entry.op]
+            return KINDS[entry.op]
         if entry.is_variance:
             return "variance"
         residual = all(v in self.endogenous and v not in self.latent for v in entry.ends)

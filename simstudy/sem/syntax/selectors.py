@@ -17,10 +17,13 @@ CLASSES = {
     "covariances": ("covariance", "residual_covariance"),
     "residual_covariances": ("residual_covariance",),
     "intercepts": ("intercept",),
+    "thresholds": ("threshold",),
+    "scales": ("scale",),
     "differences": ("difference",),
     "defined": ("defined",),
 }
-_NAME = re.compile(r"(.+?)(=~|~~|~1$|~)(.*)")
+KINDS = {"=~": "loading", "~": "regression", "~1": "intercept", "|": "threshold", "~*~": "scale"}  # by operator
+_NAME = re.compile(r"(.+?)(=~|~~|~\*~|~1$|~|\|)(.*)")
 
 
 class Parameter(NamedTuple):
@@ -56,7 +59,7 @@ def matches(selector: str, parameter: Parameter) -> bool:
     """Whether a name, glob, label or class covers the parameter. `@group` narrows it to one group."""
     if (inner := difference_of(selector)) is not None:
         name = difference_of(parameter.name)
-        return name is not None and matches(inner, parameter._replace(name=name, kind=_kind_by_operator(name)))
+        return name is not None and matches(inner, parameter._replace(name=name, kind=kind_by_operator(name)))
     pattern, _, group = compact(selector).partition("@")
     if group and group != parameter.group:
         return False
@@ -80,9 +83,9 @@ def select(selector: str, parameters: Sequence[Parameter]) -> list[int]:
     raise InputError(f"The selector '{selector}' matches no parameter of the model. {suggest(selector, words)}")
 
 
-def _kind_by_operator(name: str) -> str:
+def kind_by_operator(name: str) -> str:
     found = _NAME.fullmatch(name)
     assert found is not None
     if found[2] == "~~":
         return "variance" if found[1] == found[3] else "covariance"
-    return {"=~": "loading", "~": "regression", "~1": "intercept"}[found[2]]
+    return KINDS[found[2]]

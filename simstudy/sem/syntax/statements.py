@@ -42,13 +42,22 @@ class Entry(NamedTuple):
 
     @property
     def ends(self) -> tuple[str, str]:
-        """The variable that the arrow points at, and the one that it leaves ('' for an intercept)."""
+        """The variable that the arrow points at, and the one that it leaves ('' if the entry has only one)."""
+        if self.is_ordinal:
+            return self.lhs, ""
         return (self.rhs, self.lhs) if self.op == "=~" else (self.lhs, self.rhs)
 
     @property
     def position(self) -> tuple[str, ...]:
         """The matrix and the position in it. Two spellings share one: `a~~b` and `b~~a`, or `f=~y` and `y~f`."""
+        if self.is_ordinal:
+            return self
         return ("S", *sorted(self.ends)) if self.op == "~~" else ("A", *self.ends)
+
+    @property
+    def is_ordinal(self) -> bool:
+        """Whether this is a threshold or a scale factor, which only an ordered variable has."""
+        return self.op in ("|", "~*~")
 
     @property
     def is_variance(self) -> bool:
@@ -83,7 +92,8 @@ class Syntax:
 
     @property
     def observed(self) -> tuple[str, ...]:
-        mentioned = dict.fromkeys(name for term in self.terms for name in (term.entry.lhs, term.entry.rhs))
+        entries = [term.entry for term in self.terms]
+        mentioned = dict.fromkeys(name for e in entries for name in (e.ends if e.is_ordinal else (e.lhs, e.rhs)))
         return tuple(name for name in mentioned if name and name not in self.latent)
 
 
@@ -124,7 +134,7 @@ def _multiply_out(
     variables: set[str] = set()
     for left, op, right in equations:
         products = [_product(check_depth(product), op) for product in right]
-        variables.update(left, (last for last, _ in products if last.type == "NAME"))
+        variables.update(left, (last for last, _ in products if last.type == "NAME" and op != "|"))
         check_size(len(variables), MAX_VARIABLES, "variables", at_least=True)
         for lhs in left:
             for last, modifiers in products:
@@ -177,7 +187,11 @@ def _product(product: Expression, op: str) -> tuple[Token, Modifiers]:
 
 def _add_term(terms: dict[tuple[str, ...], Term], entry: Entry, place: Token, modifiers: Modifiers) -> Entry:
     """Add an entry, or give more modifiers to one that is there. Returns the entry as it was first spelled."""
-    if entry.lhs == entry.rhs and entry.op != "~~":
+    if entry.op == "|" and not re.fullmatch(r"t[1-9][0-9]?", entry.rhs):
+        raise error_at(place, f"thresholds are called t1, t2 and so on, as in '{entry.lhs} | t1 + t2'.")
+    if entry.op == "~*~" and entry.lhs != entry.rhs:
+        raise error_at(place, f"a scale factor belongs to one variable, as in '{entry.lhs} ~*~ {entry.lhs}'.")
+    if entry.lhs == entry.rhs and entry.op in ("=~", "~"):
         raise error_at(place, f"'{entry.lhs}' cannot point at itself.")
     term = terms.setdefault(entry.position, Term(entry, place))
     if term.entry.op != entry.op:

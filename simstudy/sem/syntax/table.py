@@ -10,6 +10,7 @@ from simstudy.sem.syntax.expressions import error_at, names
 from simstudy.sem.syntax.limits import MAX_PARAMETERS, check_size
 from simstudy.sem.syntax.numbering import NUMBERED, lavaan_order, numbers_used
 from simstudy.sem.syntax.options import Analysis
+from simstudy.sem.syntax.ordered import Categories
 from simstudy.sem.syntax.roles import Roles
 from simstudy.sem.syntax.selectors import Parameter, compact, select
 from simstudy.sem.syntax.statements import Entry, Syntax, Term
@@ -26,6 +27,7 @@ class Row:
     start: float | None = None
     label: str = ""
     equal_across_groups: bool = False
+    derived: bool = False  # whether the other parameters imply its value. `value` is then a placeholder of 0
     numbered: str = ""  # lavaan's own label, such as .p2., if a definition or a constraint uses it
 
     def describe(self, groups: tuple[str, ...]) -> Parameter:
@@ -33,32 +35,61 @@ class Row:
         return Parameter(self.entry.name, self.kind, groups[self.group], label, free=self.value is None)
 
 
-def build_table(syntax: Syntax, roles: Roles, analysis: Analysis, groups: tuple[str, ...]) -> list[Row]:
+def build_table(
+    syntax: Syntax, roles: Roles, analysis: Analysis, groups: tuple[str, ...], categories: Categories
+) -> list[Row]:
     """The rows of the first group, then those of the second in the same order, and so on."""
     stated = {term.entry.position: term for term in syntax.terms}
     kinds = {term.entry: roles.kind(term.entry) for term in syntax.terms}
     taken = set(stated)
     check_size(len(kinds) * len(groups), MAX_PARAMETERS, "parameters", at_least=True)
-    for entry, kind in _implied_entries(syntax, roles, analysis):
+    _check_ordinal_terms(syntax, categories)
+    for entry, kind in _implied_entries(syntax, roles, analysis, categories):
         if entry.position not in taken:
             taken.add(entry.position)
             kinds[entry] = kind or roles.kind(entry)
             check_size(len(kinds) * len(groups), MAX_PARAMETERS, "parameters", at_least=True)
-    defaults = _default_values(syntax, roles, analysis, list(kinds))
+    defaults = _default_values(syntax, roles, analysis, list(kinds), categories)
     rows = [
         Row(entry, kind, group, defaults.get(entry)) for group in range(len(groups)) for entry, kind in kinds.items()
     ]
     for row in rows:
-        if row.group > 0 and row.entry.position not in stated and _freed_in_later_groups(row, roles, analysis):
-            row.value = None
-        if term := stated.get(row.entry.position):
+        term, is_ordered = stated.get(row.entry.position), row.entry.lhs in categories
+        if is_ordered and row.kind == ("variance" if analysis.parameterization == "delta" else "scale"):
+            _mark_derived(row, term)
+        elif term:
             _apply_modifiers(term, row, len(groups))
+        elif row.group > 0 and _freed_in_later_groups(row, roles, analysis, is_ordered):
+            row.value = None
     _tie_groups(rows, roles, analysis, groups)
     _mark_numbered(rows, syntax, roles, analysis, len(groups))
     return rows
 
 
-def _implied_entries(syntax: Syntax, roles: Roles, analysis: Analysis) -> Iterator[tuple[Entry, str]]:
+def _check_ordinal_terms(syntax: Syntax, categories: Categories) -> None:
+    for term in (term for term in syntax.terms if term.entry.is_ordinal):
+        if term.entry.lhs not in categories:
+            raise error_at(term.place, f"{term.entry.name} needs an ordered variable. Name it in 'ordered'.")
+        if term.entry.op == "|" and int(term.entry.rhs[1:]) >= (count := len(categories[term.entry.lhs])):
+            raise error_at(term.place, f"there is no {term.entry.name}, since {term.entry.lhs} has {count} categories.")
+    for token in numbers_used(syntax) if categories else ():
+        raise error_at(token, f"lavaan's numbers, such as {token}, cannot go with 'ordered'. Use a label of your own.")
+
+
+def _mark_derived(row: Row, term: Term | None) -> None:
+    """An ordered variable's residual variance and its scale factor imply each other, so only one is a parameter."""
+    if term and term.modifiers:
+        other = "theta" if row.kind == "variance" else "delta"
+        raise error_at(
+            term.place,
+            f"{row.entry.name} follows from the other parameters. To state it, set parameterization={other}.",
+        )
+    row.value, row.derived = 0.0, True
+
+
+def _implied_entries(
+    syntax: Syntax, roles: Roles, analysis: Analysis, categories: Categories
+) -> Iterator[tuple[Entry, str]]:
     """What lavaan's defaults and `penalize` add, each with its kind if the entry alone does not tell it."""
     modelled = [v for v in roles.observed if not (analysis.fixed_x and v in roles.exogenous)] + list(roles.latent)
     covarying = [
@@ -66,8 +97,10 @@ def _implied_entries(syntax: Syntax, roles: Roles, analysis: Analysis) -> Iterat
         [v for v in (*roles.latent, *roles.observed) if v in roles.final],
         [] if analysis.fixed_x else list(roles.exogenous),
     ]
+    yield from ((Entry(v, "|", f"t{k}"), "") for v, codes in categories.items() for k in range(1, len(codes)))
     yield from ((Entry(v, "~~", v), "") for v in modelled)
     yield from ((Entry(a, "~~", b), "") for block in covarying for a, b in combinations(block, 2))
+    yield from ((Entry(v, "~*~", v), "") for v in categories)
     if analysis.meanstructure:
         yield from ((Entry(v, "~1", ""), "") for v in modelled)
     loadings = [t.entry for t in syntax.terms if t.entry.op == "=~" and t.entry.rhs not in roles.latent]
@@ -77,7 +110,7 @@ def _implied_entries(syntax: Syntax, roles: Roles, analysis: Analysis) -> Iterat
         yield from ((Entry(factor, "=~", item), "cross_loading") for factor in factors for item in items)
     if "residual_covariances" in penalize:
         linked = {frozenset(t.entry.ends) for t in syntax.terms if t.entry.op == "~"}
-        exact = _single_indicators(syntax, roles)
+        exact = _single_indicators(syntax, roles) - set(categories)
         dependent = [v for v in roles.observed if v in roles.endogenous and v not in exact]
         yield from ((Entry(a, "~~", b), "") for a, b in combinations(dependent, 2) if frozenset((a, b)) not in linked)
 
@@ -97,27 +130,32 @@ def _single_indicators(syntax: Syntax, roles: Roles) -> set[str]:
     return {item for item in alone if sum(item in items for items in lists) == 1}
 
 
-def _default_values(syntax: Syntax, roles: Roles, analysis: Analysis, entries: list[Entry]) -> dict[Entry, float]:
+def _default_values(
+    syntax: Syntax, roles: Roles, analysis: Analysis, entries: list[Entry], categories: Categories
+) -> dict[Entry, float]:
     """The entries that are fixed unless the text says otherwise."""
     stated = {term.entry for term in syntax.terms}
     implied = {Entry(v, "~~", v): 0.0 for v in _single_indicators(syntax, roles)}
-    implied |= {e: 0.0 for e in entries if e.op == "~1" and e.lhs in roles.latent}
+    implied |= {e: 0.0 for e in entries if e.op == "~1" and (e.lhs in roles.latent or e.lhs in categories)}
+    implied |= {Entry(v, op, v): 1.0 for v in categories for op in ("~~", "~*~")}
     values = {entry: value for entry, value in implied.items() if entry not in stated}
     if analysis.std_lv:
         return {Entry(f, "~~", f): 1.0 for f in roles.latent} | values
     return values | {Entry(f, "=~", items[0]): 1.0 for f, items in _indicators_by_factor(syntax).items()}
 
 
-def _freed_in_later_groups(row: Row, roles: Roles, analysis: Analysis) -> bool:
-    """Whether this is a factor's mean or variance that is free after the first group.
+def _freed_in_later_groups(row: Row, roles: Roles, analysis: Analysis, is_ordered: bool) -> bool:
+    """Whether this is a factor's mean or variance, or an ordered variable's scale, that is free after the first group.
 
-    Equal intercepts identify the mean there, and equal loadings the variance.
+    Equal intercepts or thresholds identify the mean there, equal loadings the variance, and equal thresholds the scale.
     """
     equal = analysis.group_equal
+    if is_ordered:
+        return row.kind in ("variance", "scale") and "thresholds" in equal
     if row.entry.lhs not in roles.latent:
         return False
     if row.kind == "intercept":
-        return "intercepts" in equal and "means" not in equal
+        return ("intercepts" in equal or "thresholds" in equal) and "means" not in equal
     return row.kind == "variance" and analysis.std_lv and "loadings" in equal and "lv.variances" not in equal
 
 
@@ -141,8 +179,8 @@ def _apply_modifiers(term: Term, row: Row, groups: int) -> None:
 def _group_class(row: Row, roles: Roles) -> str:
     """The word in `group_equal` that covers this row."""
     latent = [v in roles.latent for v in row.entry.ends if v]
-    if row.entry.op in ("=~", "~"):
-        return "loadings" if row.entry.op == "=~" else "regressions"
+    if row.entry.op not in ("~~", "~1"):
+        return {"=~": "loadings", "~": "regressions", "|": "thresholds", "~*~": ""}[row.entry.op]
     if any(v in roles.exogenous for v in row.entry.ends):
         return ""  # as in lavaan, the predictors' own moments differ between groups, with fixed_x or without
     if row.kind == "intercept":

@@ -49,10 +49,12 @@ class Scorer:
                 found["congruence"] = accuracy.congruence(estimates, self._rows, self.truth.omitted, self.model)
             if (moments := fit.moments) is not None:
                 if self._moments:
-                    found["discrepancy"] = accuracy.discrepancy(self._moments, moments)
+                    found["discrepancy"] = accuracy.discrepancy(
+                        self._moments, self._moments.matched(moments, self.model)
+                    )
                 if population := self._moments or self._moments_of_new_cases(replication):
-                    means = fit.sample.means
-                    found["prediction_error"] = accuracy.prediction_error(population, moments, self.model, means)
+                    matched, means = population.matched(moments, self.model), fit.sample.means
+                    found["prediction_error"] = accuracy.prediction_error(population, matched, self.model, means)
                 if fitted := fit.fitted(moments):
                     found |= stored_measures(fitted)
         return found
@@ -78,7 +80,7 @@ class Scorer:
             self._new_cases[replication] = None
             with suppress(Exception):  # a fit is no worse for a test sample that cannot be used
                 sample = self.scenario.draw(replication, " new cases")[0].as_sample(self.model)
-                if sample.complete and not sample.dropped:
+                if sample.complete and not (sample.dropped or self.model.categories):
                     self._new_cases[replication] = PopulationMoments(
                         sample.counts / sample.n, sample.means, sample.covariances
                     )

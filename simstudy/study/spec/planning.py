@@ -68,7 +68,7 @@ def _method(cell: Cell, stated: Mapping[str, Any]) -> dict[str, Any]:
         "entry": cell.entry,
         "use": cell.specification["use"],
         "settings": settings | {key: stated[key] for key in settings if "${" in str(stated.get(key))},
-        "formula": cell.method.formula_under(cell.analysis_model.analysis.estimator),
+        "formula": cell.method.formula_under(cell.analysis_model.estimator),
         "rule": cell.method.rule,
         "analysis": stated.get("analysis"),
     }

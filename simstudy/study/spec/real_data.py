@@ -21,6 +21,7 @@ from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.syntax.options import GROUP_COLUMN
 from simstudy.study.plugins.data_files import file_digest
+lazy from simstudy.io.categories import categories_of
 lazy from simstudy.io.samples import read_cases
 lazy from simstudy.sem.discrepancy import discrepancy_of
 
@@ -61,6 +62,9 @@ class Resampled(Population):
         lacking = np.any([np.isnan(rows).any(axis=0) for rows in self.cases], axis=0)
         return frozenset(name for name, lacks in zip(self._names, lacking, strict=True) if lacks)
 
+    def categories(self, name: str) -> tuple[float, ...]:
+        return categories_of(np.vstack(self.cases), self._names, [name])[name]
+
     def content(self) -> dict[str, Any]:
         """What decides which cases are drawn. `data_digest` guards their values, so a method may add columns."""
         return {"cases": dict(zip(self.groups, self.counts.tolist(), strict=True)), "replace": self.replace}
@@ -93,7 +97,9 @@ class Resampled(Population):
         moments, logl = discrepancy_of(model).saturated_fit(sample)
         means, covariances = sample.joint_moments(*moments)
         means = means if model.meanstructure else sample.means
-        return PopulationMoments(sample.counts / sample.n, means, covariances) if np.isfinite(logl) else None
+        if not (np.isfinite(logl) or (model.categories and np.isfinite(covariances).all())):
+            return None
+        return PopulationMoments(sample.counts / sample.n, means, covariances).standardized(model)
 
     def as_sample(self, model: Model) -> Sample:
         return self._as_draw(self.cases).as_sample(model)

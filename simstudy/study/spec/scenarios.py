@@ -16,6 +16,7 @@ from simstudy.populations.registry import build_population, population_class, po
 from simstudy.schema import build, check_keys, field_names
 from simstudy.sem.model.compiled import Model, compile_model
 from simstudy.sem.syntax.options import GROUP_COLUMN, Analysis
+from simstudy.sem.syntax.ordered import Categories, ordered_variables
 from simstudy.sem.syntax.statements import parse
 from simstudy.study.canonical import canonical, describe, digest
 from simstudy.study.spec.conditions import Levels, check_sample_size
@@ -35,12 +36,14 @@ class AnalysisModel:
     analysis: Analysis
     groups: tuple[str, ...]
     incomplete: frozenset[str]
+    categories: Categories
+    estimator: str
     truth: Truth
     shape: str  # the estimator and a hash of the matrices' layout, which decide what is compiled
     n_free: int  # free parameters
 
     def compile(self) -> Model:
-        return compile_model(self.analysis, self.groups, self.incomplete)
+        return compile_model(self.analysis, self.groups, self.incomplete, self.categories)
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,18 +195,27 @@ def _build_analysis_model(analysis: Analysis, population: Population) -> Analysi
     if analysis.group is not None and (analysis.group != GROUP_COLUMN or len(population.groups) == 1):
         raise InputError("'group' can only be the column 'group', of a population that has several groups.")
     groups = population.groups if analysis.group else ("",)
-    model = compile_model(analysis, groups, population.incomplete)
-    if absent := [name for name in model.columns if name not in population.variables]:
+    ordered = ordered_variables(analysis, population.variables)
+    categories = {name: population.categories(name) for name in ordered if name in population.variables}
+    if continuous := [name for name, codes in categories.items() if not codes]:
+        raise InputError(
+            f"These are ordered in the analysis, and continuous in the population: {listing(continuous)}. "
+            "Cut them with 'likert', or name only the others in 'ordered'."
+        )
+    if absent := [name for name in parse(analysis.model).observed if name not in population.variables]:
         raise InputError(
             f"The model uses variables that the population lacks: {listing(absent)}. "
             f"{suggest(absent[0], population.variables)}"
         )
+    model = compile_model(analysis, groups, population.incomplete, categories)
     truth = population.truth(model)
     return AnalysisModel(
         analysis,
         groups,
         population.incomplete,
+        model.categories,
+        model.estimator,
         truth,
-        f"{analysis.estimator} {model.layout.digest}",
+        f"{model.estimator} {model.layout.digest}",
         len(model.coordinates),
     )

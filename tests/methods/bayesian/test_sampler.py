@@ -11,9 +11,12 @@ from simstudy.methods.bayesian.sampler.driver import Sampling, run_nuts
 from simstudy.numerics.backend import batching, jax, jnp
 
 
+LARGEST = 0.9
+
+
 @dataclass(frozen=True)
 class Probit:
-    """Albert and Chib's model for a share: the signs of N(μ, 1) values are seen, and μ has a N(0, 1) prior."""
+    """Albert and Chib's model for a share: the signs of N(μ, 1) values are seen, and μ has a N(0, 1) prior, cut off."""
 
     def size(self, signs):
         return 1
@@ -22,7 +25,10 @@ class Probit:
         return signs
 
     def redraw(self, position, signs, latent, key):
-        return position + signs * jax.random.truncated_normal(key, -signs * position, jnp.inf)
+        return position, position + signs * jax.random.truncated_normal(key, -signs * position, jnp.inf)
+
+    def excess(self, position, signs):
+        return jnp.maximum(position[0] - LARGEST, 0)
 
     def completed(self, signs, latent):
         return latent
@@ -41,7 +47,7 @@ def posterior(positives):
 
 @pytest.mark.parametrize("batched", [False, True])
 def test_redrawing_augmented_data_gives_the_exact_posterior(batched):
-    counts, grid = (5, 17), np.linspace(-4, 4, 2001)
+    counts, grid = (5, 17), np.linspace(-4, LARGEST, 5001)
     jobs = [partial(posterior, count) for count in counts]
     runs = batching.run_together(jobs, lambda _: None) if batched else [job() for job in jobs]
     for count, run in zip(counts, runs, strict=True):

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simstudy.numerics import Array
-from simstudy.numerics.backend import jax, jnp
+from simstudy.numerics.backend import jax, jnp, map_rows
 from simstudy.numerics.linalg import invert, product
 from simstudy.sem.discrepancy.normal.missing_patterns import sweep_missing
 from simstudy.sem.model.layout import Layout, total_effects
@@ -191,10 +191,4 @@ def _map_groups(
 ) -> Any:
     """The results of `function` on each group's matrices and statistics, stacked on a leading group axis."""
 
-    def of_group(arguments: tuple[Array, Statistics]) -> Any:
-        return function(_group_matrices(layout, arguments[0]), arguments[1])
-
-    arguments = (layout.entries(theta), statistics)
-    if layout.groups > 1:
-        return jax.lax.map(of_group, arguments)
-    return jax.tree.map(lambda array: array[None], of_group(jax.tree.map(lambda array: array[0], arguments)))
+    return map_rows(lambda own, data: function(_group_matrices(layout, own), data), layout.entries(theta), statistics)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simstudy.discovery import import_modules
-from simstudy.sem.discrepancy import Discrepancy, discrepancy_of
+from simstudy.sem.discrepancy import Discrepancy, ScaledTest, discrepancy_of
 from simstudy.sem.inference.criteria import information_criteria
 from simstudy.sem.model.layout import Moments
 from simstudy.sem.model.sample import Sample
@@ -42,8 +42,22 @@ class Fitted:
 
     @cached_property
     def chisq(self) -> float:
-        free = ~self.sample.model.penalized | (self.theta != 0)
-        return self.discrepancy.chi_square(self.sample, self.theta, free, self.logl)
+        return self.discrepancy.chi_square(self.sample, self.theta, self.free, self.logl)
+
+    @property
+    def free(self) -> np.ndarray:
+        """A mask of the coordinates that were estimated. A penalized 0 was not, unless nothing was penalized."""
+        return ~self.sample.model.penalized | (self.theta != 0) | (self.npar == len(self.sample.model.penalized))
+
+    @cached_property
+    def test(self) -> ScaledTest | None:
+        """How χ² is made robust. A fit whose parameters count in part, as under ridge or a prior, has no such test."""
+        if not self.is_testable:
+            return None
+        if self.scaling is not None:
+            return ScaledTest(self.scaling)
+        is_whole = self.theta is not None and self.npar == self.free.sum()
+        return self.discrepancy.scaled_test(self.sample, self.theta, self.free) if is_whole else None
 
     @property
     def baseline(self) -> tuple[float, int]:
@@ -55,9 +69,13 @@ class Fitted:
     @cached_property
     def scaled(self) -> ChiSquares | None:
         """The robust versions of the model's and the baseline's χ², if the fit has them."""
-        if self.scaling is None or not self.is_testable:
+        if self.test is None:
             return None
-        return ChiSquares(self.chisq / self.scaling, self.baseline[0] / self.discrepancy.baseline_scaling(self.sample))
+        if "scaled baseline" not in self.sample.memo:
+            self.sample.memo["scaled baseline"] = self.discrepancy.baseline_scaled_test(self.sample).of(
+                self.baseline[0]
+            )
+        return ChiSquares(self.test.of(self.chisq), self.sample.memo["scaled baseline"])
 
 
 class ChiSquares(NamedTuple):

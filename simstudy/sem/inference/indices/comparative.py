@@ -10,6 +10,11 @@ def baseline_chisq(fit: Fitted) -> float:
     return fit.baseline[0]
 
 
+@fit_index("baseline.chisq.scaled")
+def baseline_chisq_scaled(fit: Fitted) -> float | None:
+    return fit.scaled.baseline if fit.scaled else None
+
+
 @fit_index("baseline.df")
 def baseline_df(fit: Fitted) -> float:
     return fit.baseline[1]

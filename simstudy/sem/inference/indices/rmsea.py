@@ -1,4 +1,7 @@
-"""RMSEA = √(G·δ / (N·df)) for G groups and the noncentrality δ of χ², with its 90% interval."""
+"""RMSEA = √(G·δ / (N·df)) for G groups and the noncentrality δ of χ², with its 90% interval.
+
+As in lavaan, N − G takes the place of N with ordered variables.
+"""
 
 import numpy as np
 from scipy import special
@@ -18,21 +21,32 @@ def rmsea_scaled(fit: Fitted) -> float | None:
 
 @fit_index("rmsea.ci.lower")
 def lower_limit(fit: Fitted) -> float:
-    return _limit(fit, 0.95)
+    return _limit(fit, fit.chisq, 0.95)
 
 
 @fit_index("rmsea.ci.upper")
 def upper_limit(fit: Fitted) -> float:
-    return _limit(fit, 0.05)
+    return _limit(fit, fit.chisq, 0.05)
 
 
-def _limit(fit: Fitted, probability: float) -> float:
+@fit_index("rmsea.ci.lower.scaled")
+def lower_limit_scaled(fit: Fitted) -> float | None:
+    return _limit(fit, max(fit.scaled.model, 0), 0.95) if fit.scaled else None
+
+
+@fit_index("rmsea.ci.upper.scaled")
+def upper_limit_scaled(fit: Fitted) -> float | None:
+    return _limit(fit, max(fit.scaled.model, 0), 0.05) if fit.scaled else None
+
+
+def _limit(fit: Fitted, chisq: float, probability: float) -> float:
     """The RMSEA under which the observed χ² is this quantile."""
-    is_zero = special.chdtr(fit.df, fit.chisq) <= probability
-    return _from_noncentrality(fit, 0.0 if is_zero else special.chndtrinc(fit.chisq, fit.df, probability))
+    is_zero = special.chdtr(fit.df, chisq) <= probability
+    return _from_noncentrality(fit, 0.0 if is_zero else special.chndtrinc(chisq, fit.df, probability))
 
 
 def _from_noncentrality(fit: Fitted, noncentrality: float) -> float:
     if not fit.is_testable:
         return 0.0 * fit.chisq
-    return np.sqrt(noncentrality / (fit.sample.n * fit.df) * len(fit.sample.groups))
+    groups = len(fit.sample.groups)
+    return np.sqrt(groups * noncentrality / ((fit.sample.n - groups * fit.discrepancy.is_ordinal) * fit.df))
