@@ -80,15 +80,23 @@ def fit(label, data, seed, **changes):
 
 
 def calibrate(label, replications, **changes):
-    """A χ² test of uniform ranks, among 9 thinned draws, for each parameter and each weight's size."""
-    rng, ranks = np.random.default_rng(2018), []
+    """The p-values of `uniformity`, with 9 thinned draws from each posterior."""
+    rng, results = np.random.default_rng(2018), []
     for seed in range(replications):
         truth, data = simulate(label, rng)
         draws = fit(label, data, seed, **changes).draws.sel(parameter=list(truth)).to_numpy().reshape(-1, len(truth))
-        draws, values = draws[np.linspace(0, len(draws) - 1, 9).astype(int)], np.array(list(truth.values()))
-        ranks.append([*(draws < values).sum(axis=0), *(np.abs(draws) < np.abs(values)).sum(axis=0)[:3]])
-    counts = [np.bincount(column, minlength=10) for column in np.transpose(ranks)]
-    return pd.Series(stats.chisquare(counts, axis=1).pvalue, [*truth, *(f"|{name}|" for name in WEIGHTS)])
+        results.append((truth, draws[np.linspace(0, len(draws) - 1, 9).astype(int)]))
+    return uniformity(results)
+
+
+def uniformity(results):
+    """A χ² test of uniform ranks for each parameter and each weight's size, from pairs of true values and draws."""
+    names = list(results[0][0])
+    truth, draws = np.array([[list(own.values())] for own, _ in results]), np.array([own for _, own in results])
+    weights = [names.index(name) for name in WEIGHTS if name in names]
+    ranks = np.hstack([(draws < truth).sum(axis=1), (np.abs(draws) < np.abs(truth)).sum(axis=1)[:, weights]])
+    counts = [np.bincount(column, minlength=10) for column in ranks.T]
+    return pd.Series(stats.chisquare(counts, axis=1).pvalue, [*names, *(f"|{names[j]}|" for j in weights)])
 
 
 if __name__ == "__main__":
