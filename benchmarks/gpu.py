@@ -20,6 +20,7 @@ CFA = {"use": "cfa", "factors": 3, "items": 5, "cross_loadings": 3}
 MIMIC = {"use": "mimic", "predictors": 40, "nonzero": 12}
 # name -> population, n, analysis
 MODELS = {"cfa": (CFA, 300, {}), "mimic": (MIMIC, 200, {})}
+MODELS["ordinal"] = (CFA | {"likert": {"categories": 5}}, 300, {"ordered": True})
 REPLICATIONS = {"lasso": 1024, "horseshoe": 256}
 
 

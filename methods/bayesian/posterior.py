@@ -17,7 +17,7 @@ from simstudy.methods.bayesian.target import Data
 from simstudy.methods.point import point_fit
 from simstudy.numerics.backend import jax
 from simstudy.sem.discrepancy import Likelihood, discrepancy_of
-from simstudy.sem.inference.standardized import solutions
+from simstudy.sem.inference.standardized import inadmissibility, solutions
 from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.layout import Moments
 from simstudy.sem.model.sample import Sample
@@ -51,6 +51,7 @@ class PosteriorFit(SampledFit):
         logl = discrepancy.log_likelihood_at(sample, moments) if isinstance(discrepancy, Likelihood) else np.nan
         point = point_fit(method, sample, theta, logl, npar)
         point.columns |= columns
+        point.message = inadmissibility(sample.model, theta)  # remarks on the sample's moments concern no posterior
         return cls(**vars(point), run=run, structure=structure, data=data, mean_moments=moments)
 
     @property

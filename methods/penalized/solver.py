@@ -5,6 +5,7 @@ observed one, which converges in two or three steps even when the model is missp
 gradients, the last one is kept along the path, with BFGS updates, for as long as its steps converge quickly.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ TOLERANCE = 1e-6
 """The largest violation of the optimality conditions, each divided by √H_jj so that it has no unit."""
 
 _STEPS = 300
+_PATIENCE = 15  # steps at one λ
 _QUICK = 0.7  # a kept Hessian is replaced once a step leaves more than this share of the violation
 _LAMBDAS_PER_CALL = 64  # a fixed length, so that paths of any length share one compilation
 
@@ -46,10 +48,11 @@ class Points(NamedTuple):
 
 
 class _Kept(NamedTuple):
-    """A Hessian of the discrepancy, for a solver that reuses it."""
+    """What is reused of a discrepancy that is costly."""
 
-    matrix: Array  # (coordinate, coordinate)
+    matrix: Array  # (coordinate, coordinate): its Hessian
     is_good: Array  # whether its last step was a success
+    point: Points  # the latest, at which the next λ starts
 
 
 class _Iterate(NamedTuple):
@@ -93,7 +96,8 @@ def _solve(
 
     empty = jax.tree.map(lambda array: jnp.broadcast_to(array, (_LAMBDAS_PER_CALL, *array.shape)), _unsolved(start))
     start = jnp.where(jnp.isfinite(problem.weights), start, 0.0)
-    kept = _Kept(jnp.eye(len(start)), jnp.array(False)) if discrepancy.reuses_curvature(problem.data) else None
+    kept = _Kept(jnp.eye(len(start)), jnp.array(False), _unsolved(start * jnp.nan))
+    kept = kept if discrepancy.reuses_curvature(problem.data) else None
     return jax.lax.while_loop(lambda state: state[0] < count, next_lambda, (jnp.array(0), start, empty, kept))[1:3]
 
 
@@ -127,13 +131,19 @@ def _minimize(
     # Unpenalized estimates feed standard errors and adaptive weights, and one more Newton step is cheap.
     target = jnp.where(penalized.any(), TOLERANCE, TOLERANCE / 100)
 
+    def evaluate(theta: Array) -> tuple[Array, Array]:
+        fresh = partial(discrepancy.value_and_gradient, theta, problem.data)
+        if not kept:
+            return fresh()
+        return jax.lax.cond((theta == kept.point.theta).all(), lambda: (kept.point.misfit, kept.point.gradient), fresh)
+
     def measure(theta: Array) -> Points:
         shape = local_shape(problem.penalty, jnp.abs(theta) / problem.penalty_units, strengths)
         value, slope, curvature = (
             jnp.where(penalized, part * problem.penalty_scale / problem.penalty_units**order, 0.0)
             for order, part in enumerate(shape)
         )
-        misfit, gradient = discrepancy.value_and_gradient(theta, problem.data)
+        misfit, gradient = evaluate(theta)
         return Points(theta, misfit, misfit + value.sum(), jnp.array(False), gradient, slope, curvature)
 
     def direction(state: _Iterate, newton: Array) -> tuple[Array, Array, Array, Array]:
@@ -141,7 +151,9 @@ def _minimize(
         point, size = state.point, jnp.abs(state.point.theta)
 
         def fresh() -> Array:
-            return discrepancy.curvature(point.theta, problem.data, newton.astype(float))
+            # Where Hessians are costly, the expected one is the cheaper, and updates usually make up the difference.
+            observed = newton & (state.steps > _PATIENCE) if state.kept else newton
+            return discrepancy.curvature(point.theta, problem.data, observed.astype(float))
 
         curved = jax.lax.cond(state.kept.is_good, lambda: state.kept.matrix, fresh) if state.kept else fresh()
         # Locally P is a multiple of |θ| plus a quadratic. Fisher steps drop negative curvature, which majorizes it.
@@ -191,7 +203,7 @@ def _minimize(
         if kept:
             is_quick = moved & (length == 1) & (violation < _QUICK * state.violation)
             updated = _bfgs(curved, point.theta - state.point.theta, point.gradient - state.point.gradient)
-            kept = _Kept(jnp.where(first, curved, updated), jnp.where(first, kept.is_good, is_quick))
+            kept = _Kept(jnp.where(first, curved, updated), jnp.where(first, kept.is_good, is_quick), point)
         return _Iterate(point, kept, scale, violation, damping, wait, steps)
 
     def unfinished(state: _Iterate) -> Array:

@@ -80,6 +80,10 @@ class Discrepancy(ABC):
         """`curvature`, compiled, with the shape (coordinate, coordinate)."""
         return np.asarray(_curvature(self, theta, self.data(sample), float(observed)))
 
+    def information(self, sample: Sample, theta: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        """The expected Hessian for standard errors. `expected` is that of `hessian`, which may only come near it."""
+        return expected
+
     def reuses_curvature(self, data: Data) -> bool:
         """Whether `curvature` costs so many gradients that the solver should update an earlier one instead."""
         return False

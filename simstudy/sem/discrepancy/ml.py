@@ -5,10 +5,12 @@ of the saturated model, which stays finite where S is singular.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from simstudy.numerics import Array
+from simstudy.numerics.backend import compiled, jax, jnp
 from simstudy.numerics.definiteness import scaled_inverse
 from simstudy.sem.discrepancy import Likelihood, ScaledTest
 from simstudy.sem.discrepancy.normal import densities, likelihood
@@ -21,6 +23,7 @@ from simstudy.sem.model.sufficient_statistics import Statistics, summarize
 lazy from simstudy.sem.discrepancy.sampling.continuous import normal_evidence
 
 _CASES_AT_ONCE = 20_000
+_exact_hessian = compiled(static=1)(likelihood.hessian)
 
 
 class NormalLikelihood(NormalReference, Likelihood):
@@ -31,7 +34,25 @@ class NormalLikelihood(NormalReference, Likelihood):
         return likelihood.deviance_and_gradient(self.layout, theta, data)
 
     def curvature(self, theta: Array, data: Statistics, observed: Array) -> Array:
-        return likelihood.hessian(self.layout, theta, data, observed)
+        """With many patterns, the expected Hessian is that of complete cases, scaled by the share that is observed.
+
+        That has the same null space, provided that each pair of variables is observed together somewhere.
+        """
+        exact = partial(likelihood.hessian, self.layout, theta, data, observed)
+        if not self.reuses_curvature(data):
+            return exact()
+        (groups, _, _, p), together = data.y.shape, (data.seen.mT * data.weight[:, None]) @ data.seen
+        x, weights = data.x.reshape(groups, 1, -1, self.layout.predictors), data.weight.sum(axis=1, keepdims=True)
+        pooled = Statistics(x, jnp.zeros((*x.shape[:3], p)), jnp.ones((groups, 1, p)), weights)
+
+        def rough() -> Array:
+            return together.sum(axis=0).mean() ** 0.75 * likelihood.hessian(self.layout, theta, pooled, 0.0)
+
+        return jax.lax.cond((observed == 0) & (together > 0).all(), rough, exact)
+
+    def information(self, sample: Sample, theta: np.ndarray, expected: np.ndarray) -> np.ndarray:
+        is_rough = self.reuses_curvature(sample.statistics)
+        return np.asarray(_exact_hessian(self.layout, theta, sample.statistics, 0.0)) if is_rough else expected
 
     def reuses_curvature(self, data: Statistics) -> bool:
         return data.weight.shape[-1] > 4

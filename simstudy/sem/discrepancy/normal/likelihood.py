@@ -59,33 +59,39 @@ class _FreeEntries(NamedTuple):
     factor: np.ndarray  # (free entry,): 2, or 1 for a variance
 
 
+def in_moments(pi: Array, sigma: Array, data: Statistics) -> tuple[Array, Array, Array]:
+    """One group's part of D, with ∂D/∂Σ = Σ (wK − Krrᵀ K) and −½ ∂D/∂Π = Σ Krxᵀ.
+
+    All blocks are taken at once, on the last axis. Σ is inverted once, over the variables that any block has.
+    """
+    p, (blocks, height, k) = len(sigma), data.x.shape
+    x, seen, share = data.x.T.reshape(k, height * blocks), data.seen.T, data.weight.sum()
+    shared = seen.max(axis=1)
+    both = shared[:, None] * shared
+    inverse, log_determinant = invert(jnp.where(both > 0, sigma, jnp.eye(p)))
+    inverse, residuals = inverse * both, data.y.T.reshape(p, -1) - product(pi, x)
+    deviance, on_sigma, scaled = share * log_determinant, share * inverse, product(inverse, residuals)
+    if blocks == 1:
+        deviance += (scaled * residuals).sum()
+        on_sigma -= product(scaled, scaled.T)
+    else:
+        swept, scaled = sweep_missing(inverse, seen < shared[:, None], data.weight, scaled.reshape(p, -1, blocks))
+        scaled = scaled.reshape(p, -1)
+        # Imputing the missing values' expectations gives a sum of squares, which rounding cannot make too small.
+        filled = jnp.where(jnp.tile(seen, height) > 0, residuals, product(sigma, scaled))
+        deviance += swept.log_determinant + (product(inverse, filled) * filled).sum()
+        on_sigma -= swept.squares
+    return deviance, on_sigma, product(scaled, x.T)
+
+
 def deviance_and_gradient(layout: Layout, theta: Array, statistics: Statistics) -> tuple[Array, Array]:
     """The mean deviance D, and ∂D/∂θ with the shape (coordinate,)."""
     free = _free_entries(layout)
 
     def of_group(group: _GroupMatrices, data: Statistics) -> tuple[Array, Array]:
-        """One group's part of D, and its G with the shape (target, source).
-
-        All blocks are taken at once, on the last axis. Σ is inverted once, over the variables that any block has.
-        """
-        p, (blocks, height, k) = layout.observed, data.x.shape
-        x, seen, share = data.x.T.reshape(k, height * blocks), data.seen.T, data.weight.sum()
-        shared = seen.max(axis=1)
-        both = shared[:, None] * shared
-        inverse, log_determinant = invert(jnp.where(both > 0, group.sigma, jnp.eye(p)))
-        inverse, residuals = inverse * both, data.y.T.reshape(p, -1) - product(group.pi, x)
-        deviance, on_sigma, scaled = share * log_determinant, share * inverse, product(inverse, residuals)
-        if blocks == 1:
-            deviance += (scaled * residuals).sum()
-            on_sigma -= product(scaled, scaled.T)
-        else:
-            swept, scaled = sweep_missing(inverse, seen < shared[:, None], data.weight, scaled.reshape(p, -1, blocks))
-            scaled = scaled.reshape(p, -1)
-            # Imputing the missing values' expectations gives a sum of squares, which rounding cannot make too small.
-            filled = jnp.where(jnp.tile(seen, height) > 0, residuals, product(group.sigma, scaled))
-            deviance += swept.log_determinant + (product(inverse, filled) * filled).sum()
-            on_sigma -= swept.squares
-        return deviance, product(group.t.T, product(on_sigma, group.c) - product(product(scaled, x.T), group.means.T))
+        """One group's part of D, and its G with the shape (target, source)."""
+        deviance, on_sigma, on_pi = in_moments(group.pi, group.sigma, data)
+        return deviance, product(group.t.T, product(on_sigma, group.c) - product(on_pi, group.means.T))
 
     deviance, half = _map_groups(of_group, layout, theta, statistics)
     gradient = free.factor * half[:, free.i, free.j]

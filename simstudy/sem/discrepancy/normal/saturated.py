@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simstudy.numerics import Array
+from simstudy.numerics.backend import compiled, jax, jnp
+from simstudy.sem.discrepancy.normal.likelihood import in_moments
 from simstudy.sem.model.layout import Layout
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.sufficient_statistics import Statistics
@@ -43,31 +46,39 @@ def _fit_group(data: Statistics) -> tuple[np.ndarray, np.ndarray, float]:
     flat = x.reshape(x.shape[0] * x.shape[1], -1)
     norms = np.linalg.norm(flat, axis=0)
     solver = np.linalg.pinv(flat / norms) / norms[:, None]
-
-    def maximize(filled: np.ndarray, uncertainty: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
-        """The M step's Π and Σ, from the completed y and the weighted sum of the missing values' covariances."""
-        pi = (solver @ filled.reshape(-1, p)).T
-        residuals = (filled - x @ pi.T).reshape(-1, p)
-        return pi, (residuals.T @ residuals + uncertainty) / share
-
-    pi, sigma = maximize(y, 0.0)
+    pi = (solver @ y.reshape(-1, p)).T
+    residuals = (y - x @ pi.T).reshape(-1, p)
+    sigma = residuals.T @ residuals / share
     if seen.all():
         return pi, sigma, share * (np.linalg.slogdet(sigma)[1] + p)
-    both, previous = seen[:, :, None] * seen[:, None, :], np.inf
-    sigma = np.diag(np.diag(sigma))
-    for _ in range(_EM_ROUNDS):
-        masked = np.where(both > 0, sigma, np.eye(p))
-        sign, log_determinant = np.linalg.slogdet(masked)
-        if (sign <= 0).any():
-            break
-        k, predicted = np.linalg.inv(masked) * both, x @ pi.T
-        scaled = (y - predicted) @ k
-        deviance = weight @ log_determinant + (scaled * (y - predicted)).sum()
-        if abs(previous - deviance) < 1e-12:
-            return pi, sigma, deviance
-        previous = deviance
-        pi, sigma = maximize(predicted + scaled @ sigma, share * sigma - sigma @ np.tensordot(weight, k, 1) @ sigma)
-    return pi, sigma, np.nan
+    # The start takes each variable's own cases.
+    masks = np.repeat(seen, x.shape[1], axis=0).T
+    pi = np.array([np.linalg.lstsq(flat / norms * mask[:, None], own)[0] for mask, own in zip(masks, y.reshape(-1, p).T, strict=True)]) / norms
+    variances = (((y - x @ pi.T) * seen[:, None]) ** 2).sum(axis=(0, 1)) / (weight @ seen)
+    pi, sigma, deviance = jax.device_get(_expectation_maximization(pi, np.diag(variances), data, solver @ solver.T, flat.T @ flat))
+    return pi, sigma, float(deviance)
+
+
+@compiled(static=0)
+def _expectation_maximization(
+    pi: Array, sigma: Array, data: Statistics, inverse_products: Array, products: Array
+) -> tuple[Array, Array, Array]:
+    """Π, Σ and D. The completed residuals are ΣKr, so each round follows from D's derivatives.
+
+    `products` are the cross-products of x.
+    """
+
+    def one_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        pi, sigma, previous, _, rounds = state
+        deviance, on_sigma, on_pi = in_moments(pi, sigma, data)
+        change = sigma @ on_pi @ inverse_products
+        sigma -= (sigma @ on_sigma @ sigma + change @ products @ change.T) / data.weight.sum()
+        return pi + change, (sigma + sigma.T) / 2, deviance, jnp.abs(deviance - previous), rounds + 1
+
+    pi, sigma, deviance, change, _ = jax.lax.while_loop(
+        lambda state: (state[3] >= 1e-12) & (state[4] < _EM_ROUNDS), one_round, (pi, sigma, jnp.inf, jnp.inf, 0)
+    )
+    return pi, sigma, jnp.where(change < 1e-12, deviance, jnp.nan)
 
 
 def as_layout(found: Saturated) -> tuple[Layout, np.ndarray]:
