@@ -2,15 +2,15 @@
 
     python benchmarks/calibration_of_redrawing.py [SETS [CASE ...]]
 
-As in calibration.py, each design's prior and likelihood are written again here in NumPy. A sample that cannot be fitted,
-such as one with a constant item, is drawn again. That depends on the data alone, so the ranks stay uniform.
+As in calibration.py, each design's prior and likelihood are written again here in NumPy. A sample that cannot be
+fitted, as with a constant item, is drawn again. That depends on the data alone, so the ranks stay uniform.
 """
 
 import sys
 
 import numpy as np
-from calibration import PRIORS, WEIGHTS, uniformity
 from calibration import MODEL as CONTINUOUS_MODEL
+from calibration import PRIORS, WEIGHTS, uniformity
 from calibration import simulate as continuous
 
 from simstudy import InputError
@@ -103,7 +103,12 @@ _EQUAL = {"group": "group", "group_equal": ["loadings", "thresholds"]}, "bayes",
 CASES = {
     mixed: (MIMIC + "y2 ~~ y3", (5, 3, 2), _MIXED_PRIORS, *_HORSESHOE),
     binary: (MIMIC, (2, 2, 2, 2), COMMON, _HORSESHOE[0] | {"parameterization": "theta"}, *_HORSESHOE[1:]),
-    groups: ("f =~ y1 + y2 + y3", (3, 3, 4), COMMON | {"scales": "lognormal(0, 0.2)", "f~1": "normal(0, 0.5)"}, *_EQUAL),
+    groups: (
+        "f =~ y1 + y2 + y3",
+        (3, 3, 4),
+        COMMON | {"scales": "lognormal(0, 0.2)", "f~1": "normal(0, 0.5)"},
+        *_EQUAL,
+    ),
     missing: (
         *(CONTINUOUS_MODEL, (), PRIORS | {"intercepts": "normal(0, 1)"}),
         *({"penalize": WEIGHTS}, "bayes_ridge", {"variance": 0.04}),
@@ -116,7 +121,9 @@ def calibrate(design, replications, **changes):
     text, counts, priors, options, name, settings = CASES[design]
     categories = {f"y{j + 1}": tuple(map(float, range(count))) for j, count in enumerate(counts)}
     incomplete = frozenset(["y2", "y4"] if design in (mixed, missing) else [])
-    model = compile_model(Analysis(model=text, **options), ("a", "b") if design is groups else ("",), incomplete, categories)
+    model = compile_model(
+        Analysis(model=text, **options), ("a", "b") if design is groups else ("",), incomplete, categories
+    )
     method = make_method(name, {"priors": priors, "relative": False} | settings | changes)
     rng, results = np.random.default_rng(2018), []
     while len(results) < replications:

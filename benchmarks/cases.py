@@ -1,6 +1,6 @@
 """The workloads: the three in workloads/, and three of other shapes that are simulated here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ class Workload:
     lambdas: list[float]
     factors: int
     accept: tuple[float, ...] = (0.8,)  # the peers' target acceptance rates
+    ordered: bool = False
 
     @property
     def penalize(self) -> str:
@@ -29,6 +30,8 @@ class Workload:
     @property
     def priors(self) -> dict[str, str]:
         """The Stan programs' priors, in simstudy's spelling."""
+        if self.ordered:
+            return {"loadings": "normal(0, 3)", "thresholds": "normal(0, 3)"}
         priors = {"loadings": "normal(0, 10)", "variances": "gamma(1, 0.5)[sd]"}
         return priors | ({"intercepts": "normal(0, 1000)"} if self.family == "growth" else {})
 
@@ -43,6 +46,8 @@ class Workload:
     def fit(self, method: str, **settings: object) -> simstudy.Fit:
         """On the raw scale, as the peers are."""
         settings = settings if method == "ml" else {"relative": False} | settings
+        if self.ordered:
+            settings |= {"ordered": True, "parameterization": "theta" if "priors" in settings else "delta"}
         return simstudy.fit(self.model, self.data, method=method, penalize=[self.penalize], **settings)
 
 
@@ -105,4 +110,22 @@ def _frame(y: np.ndarray, x: np.ndarray | None = None) -> pd.DataFrame:
 def workloads() -> dict[str, Workload]:
     found = [stored("cfa"), stored("mimic"), stored("growth")]
     found += [cfa("cfa_24", 4, 6, 500), mimic("mimic_15", 10, 15, 150), growth("growth_5", 5, 20, 1000)]
+    return {workload.name: workload for workload in found}
+
+
+def stored_ordinal(name: str) -> Workload:
+    data = pd.read_csv(FOLDER / "ordinal" / f"{name}.csv")
+    return replace(stored("cfa"), name=name, data=data, accept=(0.8,), ordered=True)
+
+
+def cut(workload: Workload, name: str, thresholds: list[float]) -> Workload:
+    """The workload with its items cut at these z-scores."""
+    items = workload.data.filter(regex="^y")
+    scores = 1 + np.searchsorted(thresholds, (items - items.mean()) / items.std())
+    return replace(workload, name=name, data=_frame(scores, workload.x), ordered=True)
+
+
+def ordinal_workloads() -> dict[str, Workload]:
+    found = [stored_ordinal("five_categories"), stored_ordinal("binary")]
+    found += [cut(cfa("", 4, 6, 500), "skewed_24", [0.4, 1.2]), cut(mimic("", 8, 10, 400), "ordinal_mimic", [-1, 0, 1])]
     return {workload.name: workload for workload in found}

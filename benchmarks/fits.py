@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from itertools import count, product
 from statistics import median
@@ -15,8 +16,7 @@ from arviz_stats.base import array_stats
 from cases import Workload
 
 import simstudy
-from simstudy.sem.discrepancy.normal.densities import deviances
-from simstudy.sem.discrepancy.normal.saturated import saturated
+from simstudy.sem.discrepancy import discrepancy_of
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, list[float], list[Any]]:
@@ -40,13 +40,16 @@ def installed(packages: list[str]) -> list[str]:
 @cache
 def ml(workload: Workload) -> float:
     """lavaan's seconds."""
-    first, seconds, fits = timed(lambda: simstudy.fit(workload.model, workload.data, method="ml"))
-    print(f"ML, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)")
+    first, seconds, fits = timed(lambda: simstudy.fit(workload.model, workload.data, ordered=workload.ordered))
+    print(
+        f"{fits[0].model.estimator.upper()}, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)"
+    )
     if not installed(["lavaan"]):
         return np.nan
     model = fits[0].model
     theirs, values = r_peers.run("lavaan", workload, model)
-    values, ours = values.set_index("label").loc[r_peers.labels(model)], fits[0].estimates.iloc[model.map.owners]
+    ours = fits[0].estimates.iloc[model.map.owners]
+    values = values.set_index("name").loc[ours["parameter"]]
     gaps = np.abs(values[["est", "se"]].to_numpy() - ours[["estimate", "se"]].to_numpy()) / ours[["se"]].to_numpy()
     print(f"  lavaan {1000 * theirs:.1f} ms, ratio {theirs / median(seconds):.1f}; answers within {gaps.max():.0e} SE")
     return theirs
@@ -58,16 +61,19 @@ def path(workload: Workload) -> float:
     first, seconds, fits = timed(lambda: workload.fit("lasso", lambdas=workload.lambdas))
     print(f"Lasso path, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)")
     sample, model, found = fits[0].sample, fits[0].model, []
-    for package in installed(["lessSEM", "lslx", "regsem"]):
+    for package in installed(["lslx"] if workload.ordered else ["lessSEM", "lslx", "regsem"]):
         theirs, values = r_peers.run(package, workload, model)
         if values is None:
             print(f"  {package} was stopped after {r_peers.PATIENCE} s")
             continue
         values = values.sort_values("lambda", ascending=False).copy()
-        if package == "lessSEM":
-            theta = values[r_peers.labels(model)].to_numpy()
+        if package == "lessSEM" or workload.ordered:
+            theta = values[
+                [p.name for p in model.coordinates] if workload.ordered else r_peers.labels(model)
+            ].to_numpy()
             penalty = values["lambda"] * np.abs(theta[:, model.penalized]).sum(axis=1)
-            misfit = deviances(model.layout, theta, sample.statistics) - saturated(sample).deviance
+            discrepancy = discrepancy_of(model)
+            misfit = discrepancy.values(theta, discrepancy.data(sample)) - discrepancy.floor(sample)
             values["objective"] = misfit + penalty
         excess = fits[0].path["objective"].to_numpy() - values["objective"].to_numpy() if len(values) else None
         check = "" if excess is None else f"; our objective less theirs is {excess.min():.0e} to {excess.max():.0e}"
@@ -82,7 +88,11 @@ def posterior(workload: Workload, prior: str) -> float:
 
     Our fits alternate with the peers' runs, so that a machine whose speed drifts treats both alike.
     """
-    samplers = {"NumPyro": numpyro_peer} | ({"CmdStan": stan_peer} if stan_peer.is_installed() else {})
+    samplers = {"CmdStan": stan_peer} if stan_peer.is_installed() else {}
+    samplers |= {} if workload.ordered else {"NumPyro": numpyro_peer}
+    if not samplers:
+        print(f"{prior}, {workload.name}: CmdStan is not installed")
+        return np.nan
     seeds, firsts, seconds, fits, theirs = count(), [], [], [], {}
     for name, accept in product(samplers, workload.accept):
         first, more_seconds, more_fits = timed(lambda: workload.fit(prior, priors=workload.priors, seed=next(seeds)))
@@ -103,3 +113,15 @@ def posterior(workload: Workload, prior: str) -> float:
             f"ratio {rate / found[-1]:.1f}; means within {gap:.2f} SD"
         )
     return max(found)
+
+
+def missing(workload: Workload) -> None:
+    """The lasso path and the horseshoe with 20% of the items' cells missing, against the same on complete data."""
+    is_lost = np.random.default_rng(1).random(workload.data.shape) < 0.2 * workload.data.columns.str.startswith("y")
+    both, seeds = (workload, replace(workload, data=workload.data.mask(is_lost))), count()
+    for method in ("lasso", "horseshoe"):
+        runs = [timed(lambda own=own, method=method: own.fit(method, seed=next(seeds))) for own in both]
+        whole, holed = (median(seconds) for _, seconds, _ in runs)
+        print(f"20% missing, {workload.name}, {method}: {holed:.3f} s against {whole:.3f} s, ratio {holed / whole:.1f}")
+    whole, holed = (sum(fit.measures["ess_bulk"] for fit in fits) / sum(seconds) for _, seconds, fits in runs)
+    print(f"  {holed:,.0f} ESS/s against {whole:,.0f}, ratio {whole / holed:.1f}")

@@ -7,6 +7,7 @@ suppressMessages(library(package, character.only = TRUE))
 data <- read.csv("data.csv")
 model <- readLines("model.lav")
 lambdas <- scan("lambdas.txt", quiet = TRUE)
+ordered <- readLines("ordered.txt")
 penalized <- grep("^pen", lavaanify(model)$label, value = TRUE)
 
 # The ML estimates, which are not timed. With penalized cross-loadings there are none.
@@ -24,19 +25,27 @@ timed <- function(work) {
 }
 
 if (package == "lavaan") {
-  run <- timed(function() parameterEstimates(sem(model, data)))
-  values <- run$result[run$result$label != "", c("label", "est", "se")]
+  run <- timed(function() parameterEstimates(sem(model, data, ordered = if (length(ordered)) ordered)))
+  values <- with(run$result, data.frame(name = paste0(lhs, op, rhs), est, se))
 } else if (package == "lessSEM") {
   start <- starting_point()
   run <- timed(function() lessSEM::lasso(start, regularized = penalized, lambdas = lambdas))
   values <- run$result@parameters
 } else if (package == "lslx") {
   text <- paste(gsub("\\bb[0-9]+\\*", "", gsub("pen[0-9]+", "pen()", model)), collapse = "\n")
-  run <- timed(function() plsem(text, data, penalty_method = "lasso", lambda_grid = lambdas, verbose = FALSE))
-  objective <- function(l) {
-    run$result$extract_numerical_condition(lambda = l, delta = Inf, include_faulty = TRUE)[["objective_value"]]
+  settings <- list(text, data, penalty_method = "lasso", lambda_grid = lambdas, verbose = FALSE)
+  if (length(ordered)) {
+    settings$ordered_variable <- ordered
+    # For polychorics lslx 0.6.11 asks for a kind of standard error that lavaan 0.6.14 refuses.
+    correlations <- lavaan::lavCor
+    assignInNamespace("lavCor", function(..., se) correlations(..., se = "robust.sem"), "lavaan")
   }
-  values <- data.frame(lambda = lambdas, objective = sapply(lambdas, objective))
+  run <- timed(function() do.call(plsem, settings))
+  at <- function(l, extract) extract(lambda = l, delta = Inf, include_faulty = TRUE)
+  values <- as.data.frame(t(sapply(lambdas, at, run$result$extract_coefficient)))
+  names(values) <- sub("<-", "~", sub("(.*)<->(.*)", "\\2~~\\1", sub("(y.*)<-(f.*)", "\\2=~\\1", sub("/g$", "", names(values)))))
+  values$lambda <- lambdas
+  values$objective <- sapply(lambdas, at, run$result$extract_numerical_condition)["objective_value", ]
 } else {
   # regsem has no warm starts, so four values of lambda stand for the forty.
   start <- starting_point()

@@ -26,9 +26,11 @@ def labels(model: Model) -> list[str]:
 
 
 def syntax(model: Model) -> str:
-    """Every row of the parameter table, so that no package's defaults come into it."""
+    """Every row of the parameter table, so that no package's defaults come into it, but for ordered variables."""
     lines, label = [], dict(zip(model.map.owners, labels(model), strict=True))
     for r, row in enumerate(model.rows):
+        if model.categories and (row.entry.lhs in model.categories or row.kind == "intercept"):
+            continue
         op, rhs = ("~", "1") if row.entry.op == "~1" else row.entry[1:]
         modifiers = f"NA*{rhs} + {label[r]}" if r in label and op == "=~" else label.get(r, row.value)
         lines.append(f"{row.entry.lhs} {op} {modifiers}*{rhs}")
@@ -42,6 +44,7 @@ def run(package: str, workload: Workload, model: Model) -> tuple[float, pd.DataF
         workload.data.to_csv(folder / "data.csv", index=False)
         (folder / "model.lav").write_text(syntax(model))
         np.savetxt(folder / "lambdas.txt", workload.lambdas)
+        (folder / "ordered.txt").write_text("".join(f"{name}\n" for name in model.categories))
         command = ["Rscript", str(Path(__file__).with_name("peers.R")), package, name]
         try:
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE)

@@ -16,12 +16,12 @@ os.sched_setaffinity(0, {max(CORES)})
 
 import commands  # noqa: E402
 import fits  # noqa: E402
-from cases import PRIORS, workloads  # noqa: E402
+from cases import PRIORS, ordinal_workloads, workloads  # noqa: E402
 
-ROWS = ("ml", "path", "posterior", "study", "start", "workers")
+ROWS = ("ml", "path", "posterior", "missing", "study", "start", "workers")
 
 if __name__ == "__main__":
-    known = workloads()
+    known = workloads() | ordinal_workloads()
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("rows", nargs="*", default=ROWS, metavar="|".join(ROWS))
     parser.add_argument("--workloads", nargs="+", choices=known, default=list(known))
@@ -34,8 +34,14 @@ if __name__ == "__main__":
             fits.ml(workload)
         if "path" in options.rows:
             fits.path(workload)
+        if workload.ordered:
+            if "posterior" in options.rows and workload.family == "cfa":
+                fits.posterior(workload, "horseshoe")
+            continue
         for prior in options.priors if "posterior" in options.rows else ():
             fits.posterior(workload, prior)
+        if "missing" in options.rows:
+            fits.missing(workload)
         if "study" in options.rows:
             commands.study(workload)
         if "start" in options.rows:

@@ -67,7 +67,13 @@ def inputs(workload: Workload) -> tuple[dict[str, Any], dict[str, Any]]:
     data: dict[str, Any] = {"N": len(y), "items": items}
     if workload.family == "cfa":
         home = np.repeat(np.arange(1, workload.factors + 1), items // workload.factors)
-        return data | {"factors": workload.factors, "home": home, "S": covariance}, {"loading": np.full(items, 0.7)}
+        data, starts = data | {"factors": workload.factors, "home": home}, {"loading": np.full(items, 0.7)}
+        if not workload.ordered:
+            return data | {"S": covariance}, starts
+        # From random starts, some case has a probability of 0.
+        starts |= {"threshold": np.tile(np.linspace(-1, 1, y.max() - 1), (items, 1))}
+        starts |= {"score": np.zeros((len(y), workload.factors)), "z": np.zeros(items * (workload.factors - 1))}
+        return data | {"categories": int(y.max()), "y": y.T}, starts
     data |= {"Syy": covariance[:items, :items], "Syx": covariance[:items, items:], "Sxx": covariance[items:, items:]}
     if workload.family == "mimic":
         return data | {"K": x.shape[1]}, {"loading": np.full(items - 1, 0.7)}
@@ -82,7 +88,11 @@ def named(workload: Workload, draws: dict[str, np.ndarray]) -> dict[str, np.ndar
     """The Stan programs' variables under simstudy's names. Each keeps its leading (chain, draw) axes."""
     items, k, theta = workload.y.shape[1], workload.x.shape[1], np.moveaxis(draws["theta"], -1, 0)
     loadings = np.moveaxis(draws["loading"], -1, 0)
-    found = {f"y{i + 1}~~y{i + 1}": draws["residual_sd"][..., i] ** 2 for i in range(items)}
+    if workload.ordered:
+        cuts = draws["threshold"]
+        found = {f"y{i + 1}|t{k + 1}": cuts[:, :, i, k] for i, k in np.ndindex(cuts.shape[2:])}
+    else:
+        found = {f"y{i + 1}~~y{i + 1}": draws["residual_sd"][..., i] ** 2 for i in range(items)}
     if workload.family == "cfa":
         cross, own, factors = iter(theta), items // workload.factors, range(workload.factors)
         # The program leaves each factor's sign open, and a chain does sometimes turn one over in warm-up.
@@ -107,7 +117,7 @@ def sample(
     """Chains in turn: the draws, Stan's own seconds for warm-up and sampling, and the share that diverged."""
     data, starts = inputs(workload)
     with tempfile.TemporaryDirectory() as folder:
-        fit = program(workload.family, prior).sample(
+        fit = program("ordinal" if workload.ordered else workload.family, prior).sample(
             data, chains=chains, parallel_chains=1, seed=seed, inits=starts, iter_warmup=500, iter_sampling=draws,
             adapt_delta=accept, output_dir=folder, show_progress=False,
         )  # fmt: skip

@@ -1,16 +1,24 @@
-"""Writes tests/methods/bayesian/stan_posteriors.csv: Stan's means and 95% limits, with their Monte Carlo errors."""
+"""Writes tests/methods/bayesian/stan_posteriors.csv: Stan's means and 95% limits, with their Monte Carlo errors.
 
+Arguments name the workloads whose rows are renewed.
+"""
+
+import sys
 from pathlib import Path
 
 import pandas as pd
 import stan_peer
 from arviz_stats.base import array_stats
-from cases import stored
+from cases import stored, stored_ordinal
 from numpy import quantile
 
 rows = []
-for name in ("cfa", "mimic", "growth"):
-    draws, _, _ = stan_peer.sample(stored(name), "horseshoe", accept=0.99, seed=1, draws=5000, chains=4)
+names = sys.argv[1:] or ["cfa", "mimic", "growth", "five_categories"]
+for name in names:
+    workload, accept, count = (
+        (stored_ordinal(name), 0.95, 1500) if name == "five_categories" else (stored(name), 0.99, 5000)
+    )
+    draws, _, _ = stan_peer.sample(workload, "horseshoe", accept=accept, seed=1, draws=count, chains=4)
     for parameter, values in draws.items():
         row = {"workload": name, "parameter": parameter, "estimate": values.mean()}
         row["estimate_mcse"] = float(array_stats.mcse(values, method="mean"))
@@ -19,4 +27,6 @@ for name in ("cfa", "mimic", "growth"):
             row[f"{limit}_mcse"] = float(array_stats.mcse(values, method="quantile", prob=probability))
         rows.append(row)
 target = Path(__file__).parent.parent / "tests" / "methods" / "bayesian" / "stan_posteriors.csv"
-pd.DataFrame(rows).to_csv(target, index=False, float_format="%.7g")
+pd.concat([pd.read_csv(target).query("workload not in @names"), pd.DataFrame(rows)]).to_csv(
+    target, index=False, float_format="%.7g"
+)

@@ -50,7 +50,9 @@ class Posterior:
 
     def draw(self, position: Array, data: Data) -> dict[str, Array]:
         theta, _, sites = self._transform(position, data)
-        return {"theta": theta[: self.structure.layout.size]} | ({"inclusion": sites["inclusion"]} if "inclusion" in sites else {})
+        return {"theta": theta[: self.structure.layout.size]} | (
+            {"inclusion": sites["inclusion"]} if "inclusion" in sites else {}
+        )
 
     def _scales(self, data: Data) -> Array:
         count = len(self.structure.shrunk)

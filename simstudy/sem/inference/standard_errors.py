@@ -21,7 +21,11 @@ def sampling_covariance(
     """
     discrepancy, block = discrepancy_of(sample.model), np.ix_(free, free)
     observed = kind == "observed" or (kind == "robust" and discrepancy.robust_uses_observed_hessian)
-    hessian = discrepancy.hessian(sample, theta, observed=True) if observed else discrepancy.information(sample, theta, expected)
+    hessian = (
+        discrepancy.hessian(sample, theta, observed=True)
+        if observed
+        else discrepancy.information(sample, theta, expected)
+    )
     inverse, covariance, scaling = scaled_inverse(hessian[block] / 2), np.zeros_like(hessian), None
     if kind == "robust":
         product = inverse @ discrepancy.score_products(sample, theta)[block]

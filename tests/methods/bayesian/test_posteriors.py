@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from arviz_stats.base import array_stats
-from cases import stored
+from cases import stored, stored_ordinal
 from scipy import optimize, stats
 
 import simstudy
@@ -21,6 +21,7 @@ from simstudy.sem.discrepancy.normal.densities import deviances
 from simstudy.sem.discrepancy.normal.woodbury import structured_deviance
 from simstudy.sem.model.layout import observed_moments
 
+ORDINAL = "five_categories"
 STAN = pd.read_csv(Path(__file__).with_name("stan_posteriors.csv"))  # written by benchmarks/stan_reference.py
 
 
@@ -28,10 +29,13 @@ def table(fit):
     return fit.estimates.set_index("parameter")
 
 
-@pytest.mark.parametrize("name", ["mimic", *(pytest.param(name, marks=pytest.mark.long) for name in ("cfa", "growth"))])
+@pytest.mark.parametrize(
+    "name", ["mimic", *(pytest.param(name, marks=pytest.mark.long) for name in ("cfa", "growth", ORDINAL))]
+)
 def test_horseshoe_agrees_with_stan(name):
-    workload, stan = stored(name), STAN.query("workload == @name").set_index("parameter")
-    fit = workload.fit("horseshoe", priors=workload.priors, draws=16_000, seed=1)
+    workload, stan = (stored_ordinal if name == ORDINAL else stored)(name), STAN.query("workload == @name")
+    stan = stan.set_index("parameter")
+    fit = workload.fit("horseshoe", priors=workload.priors, draws=4000 if name == ORDINAL else 16_000, seed=1)
     assert fit.status == "ok"
     assert set(stan.index) == set(fit.draws["parameter"].to_numpy())
     draws = fit.draws.sel(parameter=stan.index.tolist()).transpose("parameter", ...).to_numpy()

@@ -10,7 +10,6 @@ from scipy import stats
 from simstudy.methods.bayesian.sampler.driver import Sampling, run_nuts
 from simstudy.numerics.backend import batching, jax, jnp
 
-
 LARGEST = 0.9
 
 

@@ -53,9 +53,19 @@ def _fit_group(data: Statistics) -> tuple[np.ndarray, np.ndarray, float]:
         return pi, sigma, share * (np.linalg.slogdet(sigma)[1] + p)
     # The start takes each variable's own cases.
     masks = np.repeat(seen, x.shape[1], axis=0).T
-    pi = np.array([np.linalg.lstsq(flat / norms * mask[:, None], own)[0] for mask, own in zip(masks, y.reshape(-1, p).T, strict=True)]) / norms
+    pi = (
+        np.array(
+            [
+                np.linalg.lstsq(flat / norms * mask[:, None], own)[0]
+                for mask, own in zip(masks, y.reshape(-1, p).T, strict=True)
+            ]
+        )
+        / norms
+    )
     variances = (((y - x @ pi.T) * seen[:, None]) ** 2).sum(axis=(0, 1)) / (weight @ seen)
-    pi, sigma, deviance = jax.device_get(_expectation_maximization(pi, np.diag(variances), data, solver @ solver.T, flat.T @ flat))
+    pi, sigma, deviance = jax.device_get(
+        _expectation_maximization(pi, np.diag(variances), data, solver @ solver.T, flat.T @ flat)
+    )
     return pi, sigma, float(deviance)
 
 

@@ -151,7 +151,9 @@ class OrdinalLeastSquares(Generative):
 
     def replicated_misfit(self, sample: Sample, theta: np.ndarray, rng: np.random.Generator) -> float:
         model, groups = sample.model, []
-        for rows, pi, sigma, thresholds, _ in zip(sample.design(), *responses(self.layout, self.layout.entries(theta)), strict=True):
+        for rows, pi, sigma, thresholds, _ in zip(
+            sample.design(), *responses(self.layout, self.layout.entries(theta)), strict=True
+        ):
             x, seen = np.split(rows, [self.layout.predictors], axis=1)
             y = x @ pi.T + rng.standard_normal(seen.shape) @ np.linalg.cholesky(sigma).T
             for j in np.flatnonzero(self.layout.thresholds):
@@ -183,7 +185,9 @@ class OrdinalLeastSquares(Generative):
         return sample.memo[self, "gamma"]
 
     def _times_gamma(self, sample: Sample, matrix: np.ndarray) -> np.ndarray:
-        return np.vstack([*map(np.matmul, self._whitened_gamma(sample), np.split(matrix, len(sample.groups)), strict=True)])
+        return np.vstack(
+            [*map(np.matmul, self._whitened_gamma(sample), np.split(matrix, len(sample.groups)), strict=True)]
+        )
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:

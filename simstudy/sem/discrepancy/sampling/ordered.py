@@ -11,6 +11,7 @@ cross-products of the b_k:
 A continuous variable is its own position, with one category of width 1. A missing value is drawn without limits.
 """
 
+import os
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,7 +27,6 @@ from simstudy.sem.model.polychoric.moments import cases_of, polychoric_moments
 from simstudy.sem.model.responses import responses
 from simstudy.sem.model.sample import Sample
 
-import os
 _JITTER = float(os.environ.get("JIT", 0.5))  # of a value's quantile, after it has been mirrored
 _PILOT_SWEEPS = 30
 
@@ -191,12 +191,16 @@ def ordered_evidence(sample: Sample) -> Evidence:
         lower = np.where(last > 0, np.where(y > 0, y - 1, -1e100), y)
         upper = np.where(last > 0, np.where(y < last, y, 1e100), y)
         start = np.where(last > 0, y - 0.5, np.where(seen, y, moments.pi @ np.vstack([np.ones(len(x)), x.T])))
-        limits.append((np.vstack([np.ones(len(x)), x.T]), np.where(seen, lower, -1e100), np.where(seen, upper, 1e100), start))
+        limits.append(
+            (np.vstack([np.ones(len(x)), x.T]), np.where(seen, lower, -1e100), np.where(seen, upper, 1e100), start)
+        )
         values, vectors = np.linalg.eigh(moments.correlations)
         sigma = (vectors * np.maximum(values, 0.05)) @ vectors.T * np.outer(moments.sd, moments.sd)
         inner = np.pad(np.diff(moments.thresholds), ((0, 0), (1, 1)))
         widths = np.where((np.arange(inner.shape[1]) > 0) & (np.arange(inner.shape[1]) < last), inner, 1.0)
-        cuts.append(Cut(moments.pi - moments.thresholds[:, :1] * (np.arange(moments.pi.shape[1]) == 0), sigma, widths.T))
+        cuts.append(
+            Cut(moments.pi - moments.thresholds[:, :1] * (np.arange(moments.pi.shape[1]) == 0), sigma, widths.T)
+        )
         a, b = moments.margins.terms[..., : len(x)].swapaxes(0, 1).clip(-FAR, FAR)
         kept = np.where(last > 0, (density(a) - density(b)) / interval_probability(a, b), 1.0)
         shares.append(np.mean(seen * kept**2))

@@ -29,4 +29,6 @@ def _of_responses(fit: Fitted) -> float:
     fitted, sd = fit.moments.standardized(fit.sample.model.layout).sigma, np.sqrt(np.linalg.diagonal(covariance))
     residuals = ((covariance - fitted) / (sd[:, :, None] * sd[:, None]))[:, *np.tril_indices(sd.shape[1])]
     k = len(fit.sample.model.predictors)
-    return float(np.sqrt((residuals**2).sum(axis=1) / (residuals.shape[1] + k * (k + 1) / 2)) @ fit.sample.counts / fit.sample.n)
+    return float(
+        np.sqrt((residuals**2).sum(axis=1) / (residuals.shape[1] + k * (k + 1) / 2)) @ fit.sample.counts / fit.sample.n
+    )

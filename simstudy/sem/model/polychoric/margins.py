@@ -93,7 +93,7 @@ def _probits(
         information += (design.mT @ ((weights[:, None] * limits * slopes)[..., None] * design)).sum(axis=1)
         step = (weights[:, None] @ scores @ _inverse(information))[:, 0]
         # The limits never settle if the predictors separate the categories.
-        is_moving = ~(np.abs(design @ step[:, None, :, None]).max(axis=(1, 2, 3)) < 1e-7) | (logl > -1e-3)
+        is_moving = ~(np.abs(design @ step[:, None, :, None]).max(axis=(1, 2, 3)) < 1e-5) | (logl > -1e-3)
         trial = (parameters + length * step, *measure(parameters + length * step))
         better = trial[-1] >= logl - 1e-9
         for kept, new in zip((parameters, limits, slopes, logl), trial, strict=True):

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from simstudy.sem.model.polychoric import bivariate
-from simstudy.sem.model.polychoric.bivariate import Scores
+from simstudy.sem.model.polychoric.bivariate import Scorer, Scores
 from simstudy.sem.model.polychoric.margins import FAR, Cases, Margins, density, interval_probability
 
 LIMIT = 0.999  # of a correlation's size, as in lavaan
 _NUMBERS_AT_ONCE = 100_000
+_KEPT_BLOCKS = 20
 _STEPS = 60
 
 
@@ -17,10 +18,10 @@ class Pairs:
     """The correlations `rho` of the variables `first` and `second`, all (pair,), for pairs of one kind."""
 
     def __init__(
-        self, cases: Cases, margins: Margins, first: np.ndarray, second: np.ndarray, scores: Callable[..., Scores]
+        self, cases: Cases, margins: Margins, first: np.ndarray, second: np.ndarray, kind: Callable[..., Scorer]
     ) -> None:
-        self.cases, self.margins, self.first, self.second, self._scores = cases, margins, first, second, scores
-        self.blocks = case_blocks(cases)
+        self.cases, self.margins, self.first, self.second, self._kind = cases, margins, first, second, kind
+        self.blocks, self._scorers = case_blocks(cases), dict[slice, Scorer]()
         self.rho = _solve(self._slope, self._start())
         self._latest: tuple[slice | None, np.ndarray] = None, np.zeros(0)
         self._information, self._on_margins = self._cross_information()
@@ -33,7 +34,10 @@ class Pairs:
 
     def _case_scores(self, rho: np.ndarray, block: slice, in_terms: bool) -> Scores:
         terms, seen = self.margins.terms[..., block].swapaxes(0, 1), self.cases.seen[:, block]
-        scores = self._scores(terms[:, self.first], terms[:, self.second], rho[:, None], in_terms)
+        scorer = self._scorers.get(block) or self._kind(terms[:, self.first], terms[:, self.second])
+        if len(self._scorers) < _KEPT_BLOCKS:
+            self._scorers[block] = scorer
+        scores = scorer(rho[:, None], in_terms)
         return scores[0] * (seen[self.first] & seen[self.second]), *scores[1:]
 
     def _slope(self, rho: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +78,7 @@ class TabulatedPairs(Pairs):
         self.size = size = cases.thresholds.max() + 1
         cuts = np.where(np.arange(size - 1) < cases.thresholds[:, None], margins.parameters[:, : size - 1], FAR)
         limits = np.pad(cuts.T, ((1, 1), (0, 0)), constant_values=((-FAR, FAR), (0, 0)))[..., None]
-        self.limits = limits[:, first], limits[:, second]
+        self._cells = bivariate.Rectangles(limits[:, first], limits[:, second], slice(1, -1))
         self.codes = np.where(cases.seen & (cases.thresholds[:, None] > 0), cases.y, size).astype(int)
         counts = np.zeros((len(cuts) * size,) * 2)
         for block in case_blocks(cases):
@@ -85,10 +89,10 @@ class TabulatedPairs(Pairs):
         is_binary, corner = (cases.thresholds[first] == 1) & (cases.thresholds[second] == 1), self.counts[:2, :2]
         signs = np.array([[1, -1], [-1, 1]])[..., None]
         corner += is_binary * signs * np.sign(((corner == 0) * signs).sum(axis=(0, 1))) / 2
-        super().__init__(cases, margins, first, second, bivariate.on_grid)
+        super().__init__(cases, margins, first, second, bivariate.both_ordered)
 
     def _cell_scores(self, rho: np.ndarray, in_terms: bool) -> list[np.ndarray]:
-        return [score[..., 0] for score in self._scores(*self.limits, rho[:, None], in_terms, slice(1, -1))]
+        return [score[..., 0] for score in self._cells(rho[:, None], in_terms)]
 
     def _case_scores(self, rho: np.ndarray, block: slice, in_terms: bool) -> Scores:
         codes, seen, count = np.minimum(self.codes[:, block], self.size - 1), self.cases.seen[:, block], len(rho)
@@ -119,14 +123,14 @@ def fit_pairs(cases: Cases, margins: Margins) -> Iterator[Pairs]:
         bivariate.first_ordered: np.outer(ordered, ~ordered),
         bivariate.both_continuous: np.outer(~ordered, ~ordered) & below,
     }
-    for scores, chosen in kinds.items():
+    for kind, chosen in kinds.items():
         if chosen.any():
             first, second = np.nonzero(chosen)
-            is_tabulated = scores is bivariate.both_ordered and not cases.x.shape[1]
+            is_tabulated = kind is bivariate.both_ordered and not cases.x.shape[1]
             yield (
                 TabulatedPairs(cases, margins, first, second)
                 if is_tabulated
-                else Pairs(cases, margins, first, second, scores)
+                else Pairs(cases, margins, first, second, kind)
             )
 
 
@@ -140,9 +144,9 @@ def _solve(slope_at: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], rho:
         is_inside = (low <= proposal) & (proposal <= high)
         step = np.where(is_inside, proposal, (low + high) / 2) - rho
         rho = rho + step
-        if not (is_moving := np.abs(step) > 1e-7).any():
+        if (np.abs(step) < np.where(is_inside, 1e-6, 1e-8)).all():  # the error after a secant step is far below it
             break
         before, (slope, outer) = slope, slope_at(rho)
-        secant = (before - slope) / np.where(is_moving, step, np.inf)
+        secant = (before - slope) / np.where(np.abs(step) > 1e-9, step, np.inf)
         information = np.where(secant > 0, secant, outer)
     return rho
