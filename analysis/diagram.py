@@ -30,9 +30,10 @@ def plot_diagram(
 ) -> Figure:
     """Plot the path diagram, with factors as ellipses and each variable's own or residual variance under its name.
 
-    A path that is exactly 0 is left out, a fixed one is dashed, and a shrunk one below the threshold is pale.
+    A path that is exactly 0 is left out, a fixed one is dashed, and a shrunk one below the threshold is pale. An
+    ordered variable has its thresholds under its box.
     """
-    edges, variances = _edges(fit, group, standardized)
+    edges, variances, thresholds = _edges(fit, group, standardized)
     names = [*fit.model.predictors, *fit.model.latent, *fit.model.observed]
     if len(names) > MAX_VARIABLES:
         raise NotAvailable(f"A diagram of {len(names)} variables could not be read.")
@@ -40,7 +41,8 @@ def plot_diagram(
     positions = node_positions(names, [edge for edge in edges if edge.directed], width + COLUMN_SPACING)
     curves = [(edge, edge_bend(edge, edges, positions, width)) for edge in edges]
     points = np.vstack([*positions.values(), *(edge_points(edge, bend, positions, width) for edge, bend in curves)])
-    low, high = points.min(axis=0) - [width / 2 + 0.3, 0.4], points.max(axis=0) + np.array([width / 2 + 0.3, 0.4])
+    margin = np.array([width / 2 + (0.6 if thresholds else 0.3), 0.4])
+    low, high = points.min(axis=0) - margin, points.max(axis=0) + margin
     figure = Figure(figsize=tuple(high - low))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     axes.set_axis_off()
@@ -48,6 +50,12 @@ def plot_diagram(
         name: _draw_node(axes, name, positions[name], width, name in fit.model.latent, variances.get(name))
         for name in names
     }
+    for name, values in thresholds.items():
+        x, y = positions[name] - [0, NODE_HEIGHT / 2 + 0.03]
+        text = (
+            " | ".join(map(_number, values)) if len(values) < 7 else f"{_number(values[0])} | … | {_number(values[-1])}"
+        )
+        axes.text(x, y, text, ha="center", va="top", fontsize=6, color="#555555")
     for edge, bend in curves:
         start, end = edge_ends(edge, positions, width)
         arrow = FancyArrowPatch(
@@ -66,17 +74,19 @@ def plot_diagram(
     return figure
 
 
-def _edges(fit: Fit, group: str | None, standardized: bool) -> tuple[list[Edge], dict[str, float]]:
-    """One group's paths and covariances that are not 0, and its variances by variable."""
+def _edges(fit: Fit, group: str | None, standardized: bool) -> tuple[list[Edge], dict[str, float], dict[str, list]]:
+    """One group's paths and covariances that are not 0, and its variances and thresholds by variable."""
     model, column = fit.model, "standardized" if standardized else "estimate"
     if fit.parameters != model.parameters or not np.isfinite(fit.columns.get(column, np.nan)).any():
         raise NotAvailable("The fit has no estimates of the model's paths.")
     shown = model.groups.index(chosen_group(model.groups, group))
     sizes = np.abs(fit.columns.get("standardized", np.full(len(fit.parameters), np.nan)))
     small = sizes <= RULE_KINDS["threshold"].default
-    edges, variances = [], {}
+    edges, variances, cuts = [], {}, dict[str, dict[int, float]]()
     for row, parameter, value, is_small in zip(model.rows, fit.parameters, fit.columns[column], small, strict=False):
         target, source = row.entry.ends
+        if row.group == shown and row.kind == "threshold":
+            cuts.setdefault(target, {})[int(row.entry.rhs[1:])] = value
         if row.group != shown or not source or np.isnan(value):
             continue
         if row.entry.is_variance:
@@ -84,7 +94,7 @@ def _edges(fit: Fit, group: str | None, standardized: bool) -> tuple[list[Edge],
         elif value != 0:
             faint = bool(parameter.penalized and is_small and fit.method.rule != "nonzero")
             edges.append(Edge(source, target, value, row.entry.op != "~~", parameter.free, faint))
-    return edges, variances
+    return edges, variances, {name: [own[k] for k in sorted(own)] for name, own in cuts.items()}
 
 
 def _draw_node(axes: Axes, name: str, place: np.ndarray, width: float, latent: bool, variance: float | None) -> Patch:

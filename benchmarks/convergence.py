@@ -2,7 +2,7 @@
 
     python benchmarks/convergence.py [REPLICATIONS [STUDY [KEY=VALUE ...]]]
 
-The studies in convergence/ are the three workloads' populations and two hard cases. Results are kept in runs/, so
+The studies in convergence/ are the three workloads' populations and three hard cases. Results are kept in runs/, so
 an interrupted run goes on where it stopped.
 """
 

@@ -41,9 +41,8 @@ def installed(packages: list[str]) -> list[str]:
 def ml(workload: Workload) -> float:
     """lavaan's seconds."""
     first, seconds, fits = timed(lambda: simstudy.fit(workload.model, workload.data, ordered=workload.ordered))
-    print(
-        f"{fits[0].model.estimator.upper()}, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)"
-    )
+    estimator = fits[0].model.estimator.upper()
+    print(f"{estimator}, {workload.name}: simstudy {1000 * median(seconds):.1f} ms (first call {first:.1f} s)")
     if not installed(["lavaan"]):
         return np.nan
     model = fits[0].model

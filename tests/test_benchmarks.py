@@ -9,11 +9,14 @@ PREFIX = "python benchmarks/"
 # The arguments that replace the manual's, and words that the output must have.
 SMALL = {
     "calibration.py 400": ("2 horseshoe", "horseshoe"),
+    "calibration_of_redrawing.py 300": ("2 binary", "binary"),
+    "gpu.py": ("mimic lasso --share 0.004 --batch 4 --device cpu", "differ by at most"),
     "convergence.py REPLICATIONS STUDY": ("1 correlated methods=ml,horseshoe", "converged %"),
     "faults.py": ("--kills 4", "bit-identical"),
     "scale.py memory": ("memory --share 0.03", "334 fits (334 ok)"),
     "scale.py overhead": ("overhead --share 0.01", "recording a fit"),
     "scale.py store": ("store --share 0.0002", "load 2,000 estimates"),
+    "selection.py": ("1 200", "predictors, ordinal"),
     "sizes.py": ("'6 items'", "6 items, horseshoe"),
     "speed.py": ("ml --workloads cfa", "ML, cfa: simstudy"),
     "study_costs.py": ("--share 0.003", "to R and back"),

@@ -70,7 +70,8 @@ class Path:
             active = self.nonzero[i] & ~idle[i]
             count[i] = active.sum()
             if curvature.any() and not involved[i].any() and points.converged[i]:
-                total = hessian[np.ix_(active, active)] + np.diag(curvature[active])
+                exact = discrepancy_of(self.sample.model).information(self.sample, points.theta[i], hessian)
+                total = exact[np.ix_(active, active)] + np.diag(curvature[active])
                 scale = np.sqrt(np.diag(total))
                 count[i] -= np.diag(np.linalg.inv(total / np.outer(scale, scale))) @ (curvature[active] / scale**2)
         return involved, idle, count

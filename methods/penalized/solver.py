@@ -96,7 +96,7 @@ def _solve(
 
     empty = jax.tree.map(lambda array: jnp.broadcast_to(array, (_LAMBDAS_PER_CALL, *array.shape)), _unsolved(start))
     start = jnp.where(jnp.isfinite(problem.weights), start, 0.0)
-    kept = _Kept(jnp.eye(len(start)), jnp.array(False), _unsolved(start * jnp.nan))
+    kept: Any = _Kept(jnp.eye(len(start)), jnp.array(False), _unsolved(start * jnp.nan))
     kept = kept if discrepancy.reuses_curvature(problem.data) else None
     return jax.lax.while_loop(lambda state: state[0] < count, next_lambda, (jnp.array(0), start, empty, kept))[1:3]
 

@@ -17,15 +17,15 @@ def ranked_columns(
 ) -> dict[str, np.ndarray]:
     """The ranks 1, 2, ... of each column whose order is stated, by `categories` or as an ordered categorical.
 
-    A categorical of numbers keeps them unless it is among the `ordered` variables. An order of words for every column
-    passes over the columns that hold numbers.
+    A categorical of numbers keeps them unless it is among the `ordered` variables. An order for every column passes
+    over those that hold none of its labels.
     """
     found = {}
     is_categorical = {name for name, dtype in frame.dtypes.items() if getattr(dtype, "ordered", False)}
     for name in names if reading.categories or is_categorical else ():
         column, order = frame[name], declared_categories(reading, name)
         is_general = order == list(map(normalized, reading.categories.get(EVERY_COLUMN, ())))
-        if is_general and not any(map(is_number, order)) and _holds_numbers(column, name, reading):
+        if order and is_general and not any(normalized(entry) in order for entry in column.dropna().unique()[:1000]):
             order = []
         if not order and name in is_categorical:
             order = list(map(normalized, column.cat.categories))
@@ -40,11 +40,6 @@ def categories_of(values: np.ndarray, names: Sequence[str], ordered: Sequence[st
     """The distinct values of each `ordered` variable, from the cases' values (case, name)."""
     columns = {name: values[:, names.index(name)] for name in ordered}
     return frozendict({name: tuple(np.unique(own[~np.isnan(own)]).tolist()) for name, own in columns.items()})
-
-
-def _holds_numbers(column: pd.Series, name: str, reading: Reading) -> bool:
-    blank = declared(reading, name).missing_words
-    return all(is_number(entry) or normalized(entry) in blank for entry in column.dropna().unique().tolist())
 
 
 def _ranks(frame: pd.DataFrame, name: str, order: list[float | str], reading: Reading) -> np.ndarray:

@@ -81,7 +81,7 @@ class Discrepancy(ABC):
         return np.asarray(_curvature(self, theta, self.data(sample), float(observed)))
 
     def information(self, sample: Sample, theta: np.ndarray, expected: np.ndarray) -> np.ndarray:
-        """The expected Hessian for standard errors. `expected` is that of `hessian`, which may only come near it."""
+        """The exact expected Hessian. `expected` is that of `hessian`, which need only come near it."""
         return expected
 
     def reuses_curvature(self, data: Data) -> bool:

@@ -57,7 +57,9 @@ class OrdinalLeastSquares(Generative):
         return " ".join(filter(None, (group.obstacle for group in polychoric_moments(sample))))
 
     def remarks(self, sample: Sample) -> list[str]:
-        return [remark for group in polychoric_moments(sample) for remark in group.remarks]
+        found = [remark for group in polychoric_moments(sample) for remark in group.remarks]
+        pairwise = "Each correlation uses its pair's cases, which assumes that cells are missing completely at random."
+        return found if sample.complete else [*found, pairwise]
 
     def implied(self, theta: Array) -> Array:
         """The moments at θ (..., coordinate), with the shape (..., group, moment)."""

@@ -1,6 +1,6 @@
 """The latent responses of ordered variables, drawn as positions within their categories.
 
-A response is y* = τ₁ + Σ_k w_k b_k(v). Each w_k is the width of a category, and b_k the part of that category which lies
+A response is y* = τ₁ + Σ_k w_k b_k(v). Each w_k is the width of a category, and b_k the part of it that lies
 between τ₁ and the case's position v. The sampler holds v, and not y*, so thresholds move with all other parameters and
 carry the responses along. The two outer categories have a working parameter in place of a width, so that a variable's
 scale can move too (parameter expansion; Liu and Wu, 1999). Since y* is linear in w, a transition needs only the
@@ -11,7 +11,6 @@ cross-products of the b_k:
 A continuous variable is its own position, with one category of width 1. A missing value is drawn without limits.
 """
 
-import os
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ from simstudy.sem.model.polychoric.moments import cases_of, polychoric_moments
 from simstudy.sem.model.responses import responses
 from simstudy.sem.model.sample import Sample
 
-_JITTER = float(os.environ.get("JIT", 0.5))  # of a value's quantile, after it has been mirrored
+_JITTER = 0.5  # of a value's quantile, after it has been mirrored
 _PILOT_SWEEPS = 30
 
 
@@ -127,7 +126,7 @@ class LatentResponses(Augmented):
         noise = jax.random.uniform(key, positions.shape, jnp.float32, -_JITTER, _JITTER)
         each = (residuals(own.lower), residuals(own.upper), noise)
         found = means + sweep(invert(cut.sigma)[0], residuals(positions), _truncated, each)
-        start, moved = 0.0, 0.0
+        start, moved = jnp.zeros(()), jnp.zeros(())
         for k, (w, (low, high)) in enumerate(zip(widths[..., None], self._ranges, strict=True)):
             moved, start = moved + ((found - start) / w).clip(low, high), start + w * (k > 0)
         return moved.clip(own.lower, own.upper)
