@@ -39,7 +39,9 @@ def side_by_side(name):
     return fit, ours, theirs
 
 
-@pytest.mark.parametrize("name", ORDINAL)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.long] * (i % 2)) for i, name in enumerate(ORDINAL)]
+)
 def test_ordinal_fits_agree_with_lavaan(name):
     fit, ours, theirs = side_by_side(name)
     free = theirs["free"]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import simstudy
 from simstudy.populations.registry import build_population
@@ -54,7 +55,8 @@ def test_large_samples_recover_the_truth(name):
     mean = {column: np.mean([fit.columns[column] for fit in fits], axis=0) for column in fits[0].columns}
     assert all(fit.status == "ok" and fit.measures["pvalue.scaled"] > 1e-4 for fit in fits)
     assert (np.abs(mean["estimate"] - values) <= 4 * np.nan_to_num(mean["se"] / 3, nan=0.005) + 1e-9).all()
-    assert mean["standardized"] == pytest.approx(standardized, abs=0.03)
+    errors = np.std([fit.columns["standardized"] for fit in fits], axis=0, ddof=1) / 3
+    assert (np.abs(mean["standardized"] - standardized) <= stats.t.isf(5e-5, 8) * errors + 1e-9).all()
 
 
 def test_standardized_loadings_and_thresholds_are_the_stated_ones():

@@ -202,12 +202,12 @@ def _build_analysis_model(analysis: Analysis, population: Population) -> Analysi
             f"These are ordered in the analysis, and continuous in the population: {listing(continuous)}. "
             "Cut them with 'likert', or name only the others in 'ordered'."
         )
-    if absent := [name for name in parse(analysis.model).observed if name not in population.variables]:
+    model = compile_model(analysis, groups, population.incomplete, categories)
+    if absent := [name for name in model.columns if name not in population.variables]:
         raise InputError(
             f"The model uses variables that the population lacks: {listing(absent)}. "
             f"{suggest(absent[0], population.variables)}"
         )
-    model = compile_model(analysis, groups, population.incomplete, categories)
     truth = population.truth(model)
     return AnalysisModel(
         analysis,

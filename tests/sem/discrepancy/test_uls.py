@@ -83,7 +83,7 @@ def test_what_needs_a_likelihood_is_refused_by_name(hs):
     assert uls(hs, missing="listwise").measures["ntotal"] == 296
 
 
-@pytest.mark.parametrize(("name", "words"), [("MLR", "se=robust"), ("wlsmv", "Unknown estimator 'wlsmv'")])
+@pytest.mark.parametrize(("name", "words"), [("MLR", "se=robust"), ("gls", "Unknown estimator 'gls'")])
 def test_another_estimator_is_refused(hs, name, words):
     with pytest.raises(simstudy.InputError, match=words):
         simstudy.fit(MIMIC, hs, estimator=name)

@@ -88,6 +88,7 @@ def test_a_perfect_relation_stops_at_the_limit():
     assert polychoric_moments(fit.sample)[0].sigma[0, 1] == pytest.approx(0.999, abs=1e-4)
 
 
+@pytest.mark.long
 def test_small_skewed_samples_give_a_row_each():
     messages, methods = [], [make_method("ml", {}), make_method("lasso", {"criterion": "cv", "folds": 3})]
     for seed in range(40):
