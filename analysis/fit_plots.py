@@ -79,6 +79,8 @@ def plot_path(
     path = fit.path
     if path is None or len(path) < 2:
         raise NotAvailable("The fit has no path of several values.")
+    if "lambda_1" in path:
+        raise NotAvailable("With several blocks the path is a surface, which `fit.path` holds.")
     x = "lambda" if "lambda" in path else "scale"
     path = path.set_index(x).sort_index()
     path = path.where(path["status"] == "ok") if "status" in path else path

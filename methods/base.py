@@ -86,7 +86,7 @@ class Method(ABC):
         return {}
 
     def require_penalized(self, model: Model) -> None:
-        if not model.penalized.any():
+        if not (model.penalized.any() or model.fused.size):
             raise InputError(f"{self.name} has nothing to shrink. Say what to penalize, such as 'regressions'.")
 
     @abstractmethod
@@ -193,7 +193,8 @@ class Fit:
     def estimates(self) -> pd.DataFrame:
         before, after = _descriptions(self.parameters)
         numbers = dict.fromkeys(("estimate", "se", "lower", "upper"), np.full(len(self.parameters), np.nan))
-        return pd.DataFrame(before | numbers | self.columns | after)
+        purpose = {name: value for name, value in self.diagnostics.items() if name == "intervals"}
+        return pd.DataFrame(before | numbers | self.columns | after | purpose)
 
     @property
     def moments(self) -> Moments | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import cell_len
 
+from simstudy.methods.record import FULL_MODEL, SELECTED_MODEL
 from simstudy.sem.syntax.selectors import Parameter
 
 if TYPE_CHECKING:
@@ -20,11 +21,16 @@ SECTIONS = {
     "Thresholds": ("threshold",),
     "Variances": ("variance",),
     "Scale factors": ("scale",),
-    "Differences from the first group": ("difference",),
+    "Differences": ("difference",),
     "Defined parameters": ("defined",),
 }
 # The title and format of each measure that is shown before the fit indices, and of each that is shown after them.
-_LEADING = {"lambda": ("Chosen λ", ".4g"), "npar": ("Parameters", ".5g"), "logl": ("Log-likelihood", ".3f")}
+_LEADING = {
+    "lambda": ("Chosen λ", ".4g"),
+    **{f"lambda_{number}": (f"Chosen λ of block {number}", ".4g") for number in range(1, 14)},
+    "npar": ("Parameters", ".5g"),
+    "logl": ("Log-likelihood", ".3f"),
+}
 _TRAILING = {
     **{name: (name.upper(), ".1f") for name in ("aic", "bic", "dic", "waic", "looic")},
     "ppp": ("Posterior predictive p", ".3f"),
@@ -99,7 +105,9 @@ def _summary(fit: Fit) -> tuple[list[str], list[Block], list[str]]:
     entries = {p: [texts[j] for texts in columns.values()] for j, p in enumerate(fit.parameters)}
     closing = _legend([fit])
     if "Lower" in columns and (level := getattr(fit.method, "level", None)):
-        closing.append(f"Lower and Upper are the limits of the {100 * level:g}% interval.")
+        purpose = fit.diagnostics.get("intervals")
+        whose = f", for the {purpose}'s parameter" if purpose in (FULL_MODEL, SELECTED_MODEL) else ""
+        closing.append(f"Lower and Upper are the limits of the {100 * level:g}% interval{whose}.")
     return opening, [*blocks, Block(["", *columns], _parameter_rows(entries))], closing
 
 

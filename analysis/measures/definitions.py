@@ -45,14 +45,29 @@ def _relative_error(replications: Replications) -> np.ndarray:
 
 
 def _width(replications: Replications) -> np.ndarray:
-    return replications.zero_if_removed("upper") - replications.zero_if_removed("lower")
+    widths = replications.zero_if_removed("upper") - replications.zero_if_removed("lower")
+    return np.where(replications.is_for_selected_model & np.isnan(replications.interval_truth), np.nan, widths)
 
 
 def _covers(replications: Replications) -> np.ndarray:
     """1 where the interval holds the truth, 0 where not, and NaN where either is undefined."""
     lower, upper = replications.zero_if_removed("lower"), replications.zero_if_removed("upper")
-    undefined = np.isnan(lower) | np.isnan(upper) | np.isnan(replications.truth)
-    return np.where(undefined, np.nan, (lower <= replications.truth) & (replications.truth <= upper))
+    undefined = np.isnan(lower) | np.isnan(upper) | np.isnan(truth := replications.interval_truth)
+    return np.where(undefined, np.nan, (lower <= truth) & (truth <= upper))
+
+
+def _covers_if_selected(replications: Replications) -> np.ndarray:
+    return np.where(replications["estimate"] != 0, _covers(replications), np.nan)
+
+
+def _mean_width(replications: Replications, targets: Targets) -> JackknifeEstimate:
+    """The mean width, which is infinite if any interval is."""
+    finite, widths = mean(_width(replications), targets.totals), _width(replications)
+    return finite._replace(values=np.where(targets.totals(np.isinf(widths)).any(axis=0), np.inf, finite.values))
+
+
+def _is_infinite(replications: Replications) -> np.ndarray:
+    return np.where(np.isnan(widths := _width(replications)), np.nan, np.isinf(widths))
 
 
 def _sampled(replications: Replications) -> np.ndarray:
@@ -129,7 +144,14 @@ DEFINITIONS = {
     "coverage": Measure(
         "Coverage", "share of intervals that hold the truth", _average(_covers), target="nonzero", is_share=True
     ),
-    "width": Measure("Width", "mean width of the intervals", _average(_width), target="nonzero"),
+    "selected_coverage": Measure(
+        "Coverage if selected",
+        "coverage among the estimates that are not 0",
+        _average(_covers_if_selected),
+        is_share=True,
+    ),
+    "width": Measure("Width", "mean width of the intervals", _mean_width, target="nonzero"),
+    "infinite": Measure("Infinite", "share of the intervals that are infinite", _average(_is_infinite), is_share=True),
     "tpr": _rate("TPR", "share of real effects selected", Selection.true_positive_rate, "nonzero", "higher"),
     "fpr": _rate("FPR", "share of true zeros selected", Selection.false_positive_rate, "zero", "lower"),
     "fdr": Measure(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from simstudy.methods.record import SELECTED_MODEL
 from simstudy.sem.syntax.selectors import Parameter
 
 if TYPE_CHECKING:
@@ -140,6 +141,16 @@ class Replications:
     @cached_property
     def error(self) -> np.ndarray:
         return self["estimate"] - self.truth
+
+    @cached_property
+    def is_for_selected_model(self) -> bool:
+        """Whether the intervals are for the parameters of the model that each fit selected."""
+        fits = self.lookup.results.fits
+        return "intervals" in fits and bool((fits["intervals"].iloc[self.fits] == SELECTED_MODEL).any())
+
+    @property
+    def interval_truth(self) -> np.ndarray:
+        return self["selected_truth"] if self.is_for_selected_model else self.truth
 
     def zero_if_removed(self, column: str) -> np.ndarray:
         """The SEs or an interval's limits, of shape (used fit, parameter), with 0 for a parameter that was removed.

@@ -25,7 +25,7 @@ def rounded(number: float, places: int) -> float:
 def with_error(value: float, mcse: float) -> str:
     """A value and its error as text, such as `-.12 (.03)`. As in APA tables, there is no zero before the point."""
     if not math.isfinite(value):
-        return ABSENT
+        return ABSENT if math.isnan(value) else str(value)
     places = decimals(value, mcse)
     error = "0" if mcse == 0 else _digits(mcse, places) if math.isfinite(mcse) else "?"
     return f"{_digits(value, places)} ({error})"

@@ -14,8 +14,10 @@ from simstudy.analysis.reports.caveats import caveats
 from simstudy.analysis.reports.rounding import ABSENT, condition_text, with_error
 from simstudy.analysis.results import Results
 from simstudy.errors import InputError, listing
+from simstudy.methods.record import IGNORE_SELECTION
 
 HEADLINE = ("directed_bias", "rmse", "coverage", "tpr", "fpr")
+OF_INTERVALS = ("coverage", "selected_coverage", "width", "infinite", "model_se", "se_ratio")
 SET_WORDS = {"nonzero": "non-zeros", "zero": "zeros", WHOLE_MODEL: ""}
 
 
@@ -86,6 +88,7 @@ def build_table(results: Results, view: View, rows: pd.DataFrame | None = None, 
         sections[name] = [[*key, *_entries(line, measures)] for key, line in lines.items()]
     title = results.name if view.versus is None else f"{results.name}: each method minus {view.versus}"
     notes = [*_rule_notes(results, rows), *_reading_notes(view, sections), *_method_notes(results, view, rows)]
+    notes += _interval_notes(results, rows)
     if absent := [name for name in chosen_names(view.measures, ()) if name not in present]:
         notes.append(f"Not defined for these targets, rules and methods: {listing(absent)}.")
     notes += caveats(results, view.admissible) if with_caveats else []
@@ -145,6 +148,17 @@ def _method_notes(results: Results, view: View, rows: pd.DataFrame) -> list[str]
     }
     return [
         f"{words}: {listing(m for m in results.methods if m in found)}." for words, found in groups.items() if found
+    ]
+
+
+def _interval_notes(results: Results, rows: pd.DataFrame) -> list[str]:
+    """What each penalized method's intervals are for, if the table scores any."""
+    shown = set(rows.loc[rows["measure"].isin(OF_INTERVALS) & (rows["n_used"] > 0), "method"])
+    kinds = results.fits.reindex(columns=["method", "intervals"]).dropna().drop_duplicates()
+    return [
+        f"Intervals {kind if kind == IGNORE_SELECTION else f'are for the {kind}'}: {listing(labels)}."
+        for kind, own in kinds.groupby("intervals", observed=True)
+        if (labels := [label for label in own["method"] if label in shown])
     ]
 
 

@@ -4,10 +4,11 @@ import dataclasses
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
-import pydantic
 
 from simstudy.errors import InputError, listing
 from simstudy.methods.base import Fit, Method
+from simstudy.methods.bayesian.alignment import align_draws
+from simstudy.methods.bayesian.composite import compose
 from simstudy.methods.bayesian.criteria import compute_criteria
 from simstudy.methods.bayesian.factor_scales import find_carriers, mirrored_factors
 from simstudy.methods.bayesian.pilot import Pilot, run_pilot
@@ -17,27 +18,27 @@ from simstudy.methods.bayesian.sampler import latent_sites
 from simstudy.methods.bayesian.sampler.driver import Sampling, run_nuts
 from simstudy.methods.bayesian.target import AugmentedPosterior, Data, Posterior, position_for_shrunk
 from simstudy.methods.point import NO_START, structurally_unidentified, unidentified_message
+from simstudy.methods.structure import AS_PAIRS, By, Structured, by_coordinate
 from simstudy.methods.traced import Traceable
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jax
-from simstudy.schema import OneOrMany, Positive, schema
+from simstudy.schema import OneOrMany, Positive, field_names, schema
 from simstudy.sem.discrepancy import generative_of
 from simstudy.sem.discrepancy.sampling import Evidence
 from simstudy.sem.inference.identification import expected_hessian, unidentified
-from simstudy.sem.model import signs
 from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.exploratory import rotating_blocks
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
 
-_AS_PAIRS = pydantic.BeforeValidator(lambda value: tuple(value.items()) if hasattr(value, "items") else value)
-
 
 @schema
-class Settings(Sampling):
+class Settings(Sampling, Structured):
     """The settings of every prior on a structural equation model. docs/methods.md describes them."""
 
-    priors: Annotated[tuple[tuple[str, str], ...], _AS_PAIRS] = ()
+    priors: Annotated[tuple[tuple[str, str], ...], AS_PAIRS] = ()
     relative: bool = True
+    by: By | None = None
     criteria: Annotated[tuple[Literal["dic", "waic", "loo", "ppp"], ...], OneOrMany] = ()
     sweep: Annotated[tuple[Positive, ...], OneOrMany] = ()
 
@@ -61,7 +62,17 @@ class ShrinkagePrior(Settings, Traceable, Method):
         self.require_penalized(model)
         return tuple(np.flatnonzero(model.penalized).tolist())
 
+    @property
+    def block_priors(self) -> list[ShrinkagePrior]:
+        """The prior of each block, or this one alone."""
+        return self.block_methods(ShrinkagePrior, [name for name in field_names(Settings) if name != "by"])
+
+    def check_count(self, count: int) -> None:
+        """Raise InputError if the prior cannot have this many local scales."""
+
     def check(self, model: Model) -> None:
+        if model.fused.size:
+            raise InputError(f"pairwise() cannot go with a prior, such as {self.name}. diff() can.")
         generative_of(model, self.name)
         if model.categories and (refused := [name for name in self.criteria if name != "ppp"]):
             raise InputError(
@@ -71,8 +82,21 @@ class ShrinkagePrior(Settings, Traceable, Method):
         assign(model, self.priors, shrunk := self.shrunk(model))
         if self.sweep and not self.swept:
             raise InputError(f"{self.name} has no prior scale to sweep.")
+        if rotating_blocks(model) and not set(np.flatnonzero(model.exploratory_loadings)) <= set(shrunk):
+            raise InputError(
+                "Under a prior, shrinkage takes the place of an efa() block's rotation. Choose a shrinkage prior, and "
+                "add all the block's loadings to 'penalize'."
+            )
+        if not all(own.shrunk(model) for own in self.block_priors) and (self.blocks or self.weights or self.by):
+            raise InputError("bayes shrinks nothing, so it cannot go with 'blocks', 'weights' or 'by'.")
+        if self.sweep and any(settings for _, settings in self.blocks):
+            raise InputError("'sweep' cannot go with blocks that have settings of their own.")
         if shrunk:
-            _check_sites(self, len(shrunk))
+            by_coordinate(model, self.row_weights(model))
+            counts = getattr(compose(self, self.block_priors, model), "counts", [len(shrunk)])
+            for prior, count in zip(self.block_priors, counts, strict=True):
+                prior.check_count(count)
+                _check_sites(prior, count)
 
     def fit(self, sample: Sample, seed: int) -> Fit:
         model, shrunk = sample.model, self.shrunk(sample.model)
@@ -93,7 +117,8 @@ class ShrinkagePrior(Settings, Traceable, Method):
             return Fit.failed(self, sample, "unidentified", unidentified_message(sample, involved, int(vague.sum())))
 
         def watch(draws: dict[str, np.ndarray]) -> np.ndarray:
-            draws["theta"] = _aligned(sample, assignment, draws["theta"], mode)
+            described = [by_coordinate(model, rows) for rows in (self.row_blocks(model), self.row_weights(model))]
+            align_draws(sample, assignment, draws, mode, np.unique(described, axis=1, return_inverse=True)[1])
             return free_values(model, draws["theta"])
 
         # A factor whose loadings are all shrunk can have a second mode at zero, which no chain leaves or enters.
@@ -126,12 +151,23 @@ class ShrinkagePrior(Settings, Traceable, Method):
         structure, values, start = prepare(sample, evidence.deviance, assignment, shrunk)
         statistics, n = evidence.statistics, float(sample.n)
         units = start_values(sample).units[list(shrunk)]
-        multiples = units if self.relative else np.ones(len(shrunk))
-        least, greatest = self.pilot_bounds()
-        bounds = np.outer([least, np.inf if _can_vanish(sample.model, shrunk) else greatest], multiples**2)
+        model, priors = sample.model, self.block_priors
+        multiples = units**self.relative / by_coordinate(model, self.row_weights(model))[list(shrunk)]
+        blocks = by_coordinate(model, self.row_blocks(model))[list(shrunk)]
+        bounds = np.array([prior.pilot_bounds() for prior in priors])[blocks].T * multiples**2
+        bounds[1] = np.inf if _can_vanish(model, shrunk) else bounds[1]
         carriers = find_carriers(sample, structure)
         pilot = jax.device_get(run_pilot(structure, values, carriers, statistics, n, start, units, bounds))
-        data = Data(statistics, n, values, pilot.coordinates, self.traced(), multiples, evidence.cases, evidence.first)
+        data = Data(
+            statistics,
+            n,
+            values,
+            pilot.coordinates,
+            compose(self, priors, model),
+            multiples,
+            evidence.cases,
+            evidence.first,
+        )
         return structure, data, pilot
 
 
@@ -144,15 +180,3 @@ def _check_sites(prior: ShrinkagePrior, count: int) -> None:
 def _can_vanish(model: Model, shrunk: tuple[int, ...]) -> bool:
     """Whether the prior can shrink a whole factor out of the model."""
     return bool(shrunk) and not model.is_anchored(~model.penalized)
-
-
-def _aligned(sample: Sample, assignment: Assignment, draws: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """The draws (chain, draw, coordinate) with each factor's sign turned toward the bulk of them.
-
-    The sign of the bulk follows the same rule as a frequentist fit's.
-    """
-    for _ in range(2 if assignment.flips else 0):
-        reference = signs.align(reference, assignment.flips)
-        draws = signs.align(draws, assignment.flips, reference / start_values(sample).units ** 2)
-        reference = draws.mean(axis=(0, 1))
-    return draws

@@ -30,6 +30,7 @@ _NUMBERS_AT_ONCE = 50_000  # in one matrix over a slice of the draws, which then
 class PosteriorFit(SampledFit):
     """A sampled fit of a structural equation model. `swept` has (scale, status, estimates) for each of `sweep`."""
 
+    method: Any
     structure: Structure
     data: Data
     mean_moments: Moments
@@ -81,12 +82,14 @@ class PosteriorFit(SampledFit):
 
     def prior_draws(self, count: int, seed: int = 0) -> dict[str, np.ndarray]:
         """Draws from the priors alone, by parameter. Covariances sampled as correlations are left out."""
-        method, model = self.data.prior, self.model
+        method, model = self.method, self.model
         shrunk, rng, key = method.shrunk(model), np.random.default_rng(seed), jax.random.key(seed)
         found: dict[int, Any] = {}
         if shrunk:
             found |= zip(
-                shrunk, (draw_shrunk(method, len(shrunk), self.data.n, count, seed) * self.data.units).T, strict=True
+                shrunk,
+                (draw_shrunk(self.data.prior, len(shrunk), self.data.n, count, seed) * self.data.units).T,
+                strict=True,
             )
         shared_priors = assign(model, method.priors, shrunk).priors.items()
         for ((prior, _), where), units in zip(shared_priors, self.data.values.units, strict=True):

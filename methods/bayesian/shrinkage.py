@@ -134,9 +134,8 @@ class RegularizedHorseshoe(ShrinkagePrior):
     slab_scale: Positive = 2.0
     slab_df: Positive = 4.0
 
-    def check(self, model: Model) -> None:
-        super().check(model)
-        if (self.expected_nonzero or 0) >= (count := model.penalized.sum()):
+    def check_count(self, count: int) -> None:
+        if (self.expected_nonzero or 0) >= count:
             raise InputError(f"expected_nonzero must be less than the number of penalized parameters, {count}.")
 
     def scales(self, count: int, n: Array) -> Array:
@@ -159,8 +158,7 @@ class SpikeSlab(ShrinkagePrior):
     slab_sd: Positive = 0.5
     probability: OpenShare | None = None  # π, which is Uniform(0, 1) unless it is given
 
-    def check(self, model: Model) -> None:
-        super().check(model)
+    def check_count(self, count: int) -> None:
         if self.spike_sd >= self.slab_sd:
             raise InputError("spike_sd must be less than slab_sd.")
 

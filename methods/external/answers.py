@@ -116,8 +116,8 @@ def _theta(sample: Sample, estimates: np.ndarray) -> np.ndarray | None:
     Estimates of another model, such as one with another identification, are refused: the true values are not theirs.
     """
     model, size = sample.model, len(sample.model.rows)
-    rows, later = estimates[:size], model.map.differenced
-    theta = np.concatenate([rows, rows[later] - rows[later % (size // len(model.groups))]])[model.map.owners]
+    rows = estimates[:size]
+    theta = model.map.with_differences(rows)[model.map.owners]
     unknown = ~np.isfinite(theta)
     implied = np.where(model.rows_of(unknown), np.nan, model.linear_values(np.where(unknown, 0.0, theta)))[:size]
     gaps = np.abs(rows - implied)

@@ -62,6 +62,8 @@ class RMethod(Method):
         return self.described["rule"][0]
 
     def check(self, model: Model) -> None:
+        if model.syntax.exploratory and (model.analysis.group_equal or model.analysis.rotation == "target"):
+            raise InputError(f"{self.name} is in R, and cannot get an efa() block with group_equal or a target.")
         if absent := self.described["absent"]:
             raise InputError(f"{self.name} needs R packages that are not installed: {listing(absent)}.")
         defaults = dict(zip(self.described["arguments"], self.described["defaults"], strict=True))
@@ -134,6 +136,9 @@ def _model_arguments(model: Model) -> dict[str, Any]:
         options["missing"] = "pairwise" if model.has_missing_values else "listwise"
         options["conditional.x"] = bool(model.predictors)
         options["estimator"] = {"dwls": "WLSMV", "uls": "ULSMV"}.get(model.estimator, options["estimator"])
+    if model.syntax.exploratory:
+        settings = {"rstarts": analysis.rotation_starts, "geomin.epsilon": analysis.geomin_epsilon}
+        options |= {"rotation": analysis.rotation, "rotation.args": settings}
     options |= {"group": analysis.group} if len(model.groups) > 1 else {}
     return {
         "model": spelled_out(model),

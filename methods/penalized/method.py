@@ -3,7 +3,8 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Annotated, Any, Literal
+from itertools import product
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pydantic
@@ -12,12 +13,17 @@ lazy import pandas as pd
 from simstudy.errors import InputError
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.penalized import reach
+from simstudy.methods.penalized.blocks import Blocks
+from simstudy.methods.penalized.combinations import check_combinations
+from simstudy.methods.penalized.grid import lambda_grid
 from simstudy.methods.penalized.inference import conclude
-from simstudy.methods.penalized.ml import MaximumLikelihood, WaldFit
-from simstudy.methods.penalized.path import Path, lambda_grid, solve_path
-from simstudy.methods.penalized.penalties import AnyBuiltin
-from simstudy.methods.penalized.solver import Problem
+from simstudy.methods.penalized.intervals import add_intervals, halves
+from simstudy.methods.penalized.ml import MaximumLikelihood, WaldFit, maximize
+from simstudy.methods.penalized.path import Path
+from simstudy.methods.penalized.search import solve_path
+from simstudy.methods.penalized.solver import Points, Problem
 from simstudy.methods.penalized.tuning import Search, Selection, TuningRule, rule_settings, tuning_rules
+from simstudy.methods.structure import Structured
 from simstudy.methods.traced import Traceable
 from simstudy.numerics import Array
 from simstudy.schema import NonNegative, OneOrMany, OpenShare, Share, field_names, schema
@@ -33,7 +39,7 @@ RuleSettings: Any = rule_settings()
 
 
 @schema
-class Tuning(RuleSettings):
+class Tuning(RuleSettings, Structured):
     """The settings of every penalty, with those of the tuning rules. docs/methods.md describes them."""
 
     relative: bool = True
@@ -44,12 +50,20 @@ class Tuning(RuleSettings):
     refit: bool = False
     se: StandardErrors | None = None
     level: OpenShare = 0.95
+    inference: Literal["split", "debiased", "polyhedral", "bootstrap"] | None = None
+    split_share: OpenShare = 0.5
+    resamples: Annotated[int, pydantic.Field(ge=20, le=100_000)] = 1000
+
+
+_TUNING = frozenset(field_names(Tuning))
 
 
 class Penalty(Tuning, Traceable, Method):
     """Minimizes F + Σ P(|θ_j| / u_j). A new penalty defines `value`, from which its derivatives follow."""
 
     shared = Tuning
+    can_fuse: ClassVar[bool] = True  # whether it can act on `pairwise` differences
+    can_be_a_block: ClassVar[bool] = True
 
     def value(self, size: Array, strength: Array) -> Array:
         """P at size = |θ|/u ≥ 0 and strength = λ, elementwise, in `jax.numpy`."""
@@ -59,13 +73,23 @@ class Penalty(Tuning, Traceable, Method):
         """u, in which each coordinate is measured: its own unit, or 1 on the raw scale."""
         return start_values(sample).units ** self.relative
 
-    def weights(self, sample: Sample) -> np.ndarray:
-        """Each coordinate's multiple of λ."""
-        return sample.model.penalized.astype(float)
+    def multiples(self, sample: Sample) -> np.ndarray:
+        """Each coordinate's multiple of λ, besides its `weights`."""
+        return np.ones(len(sample.model.coordinates))
+
+    def sets(self, model: Model, coordinates: np.ndarray) -> list[tuple[np.ndarray, float]]:
+        """The sets whose Euclidean norm is penalized as well: a mask within `coordinates`, and its multiple of λ."""
+        return []
+
+    def grid(self, sample: Sample, problem: Problem, count: int) -> np.ndarray:
+        return lambda_grid(sample, problem, count)
+
+    def solutions(self, sample: Sample, problem: Problem, lambdas: np.ndarray) -> Points:
+        return solve_path(sample, problem, lambdas)
 
     @property
     def rule(self) -> str:
-        return "nonzero" if self.is_sparse else "threshold"
+        return "nonzero" if all(penalty.is_sparse for penalty in self.penalties) else "threshold"
 
     @property
     def is_sparse(self) -> bool:
@@ -73,32 +97,45 @@ class Penalty(Tuning, Traceable, Method):
         return True
 
     @property
+    def penalties(self) -> list[Penalty]:
+        """The penalty of each block, or this one alone."""
+        found = self.block_methods(Penalty, [name for name in field_names(Tuning) if "lambdas" not in name])
+        return [own if own is self else dataclasses.replace(own, relative=self.relative) for own in found]
+
+    @property
     def _refits(self) -> bool:
-        return self.refit or tuning_rules()[self.criterion].selects_sets
+        return self.refit or self.inference == "split" or tuning_rules()[self.criterion].selects_sets
 
     def check(self, model: Model) -> None:
         self.require_penalized(model)
         discrepancy_of(model)
-        if self._refits and not self.is_sparse:
+        check_combinations(self, model)
+        if self._refits and self.rule != "nonzero":
             raise InputError(f"{self.name} sets nothing to zero, so it has no selected model to refit or to stabilize.")
 
     def inactive_settings(self) -> dict[str, str]:
         rules = tuning_rules()
         needs = {name: f"criterion={' or '.join(rule.names)}" for rule in rules.values() for name in field_names(rule)}
         needs = {name: need for name, need in needs.items() if name not in field_names(rules[self.criterion])}
-        if not self._refits:
-            needs |= dict.fromkeys(("se", "level"), "refit=true, without which a penalty has no standard errors")
+        if not (self._refits or self.inference):
+            need = "refit=true or an 'inference', without which a penalty has no standard errors"
+            needs |= dict.fromkeys(("se", "level"), need)
+        if self.inference == "bootstrap":
+            needs["se"] = "another inference than the bootstrap"
+        for name, inference in (("resamples", "bootstrap"), ("split_share", "split")):
+            needs |= {name: f"inference={inference}"} if self.inference != inference else {}
         return needs if self.lambdas is None else needs | {"n_lambdas": "a grid from the data, without 'lambdas'"}
 
     def fit(self, sample: Sample, seed: int) -> Fit:
-        if obstacle := discrepancy_of(sample.model).obstacle(sample):
+        chooser, estimator = halves(sample, self.split_share, seed) if self.inference == "split" else (sample, None)
+        if obstacle := discrepancy_of(sample.model).obstacle(chooser):
             return Fit.failed(self, sample, "not_converged", obstacle)
-        search, selection = self._select(self._path(sample), seed)
+        search, selection = self._select(self._path(chooser), seed)
         wider = reach.extended_grid(search.path, selection) if self.lambdas is None else None
         if wider is not None:
-            search, selection = self._select(self._path(sample, wider), seed)
-        refit = MaximumLikelihood(se=self.se, level=self.level) if self._refits else None
-        fit = conclude(self, search.path, selection, refit)
+            search, selection = self._select(self._path(chooser, wider), seed)
+        unpenalized = MaximumLikelihood(se=self.se, level=self.level)
+        fit = conclude(self, search.path, selection, unpenalized if self._refits else None, estimator)
         if reach.is_trapped(search.path, selection):
             fit.status = "not_converged"
             fit.note("A far better fit keeps more factors, but at its λ the optimizer found no unique minimum.")
@@ -107,50 +144,61 @@ class Penalty(Tuning, Traceable, Method):
             fit.note(f"The chosen λ is the {end} usable one of the grid: a {other} one may be better.")
         if selection.point is not None:
             fit.diagnostics["at_edge"] = float(bool(end))
-        return PathFit(**vars(fit), solved=search.path, scores={**search.criteria, **selection.scores})
+        fit = PathFit(**vars(fit), solved=search.path, scores={**search.criteria, **selection.scores})
+        add_intervals(fit, selection, unpenalized, partial(self._estimate, search.path.lambdas), seed)
+        return fit
+
+    def _estimate(self, lambdas: np.ndarray, sample: Sample, seed: int) -> np.ndarray | None:
+        """θ on another sample, with λ chosen again from the same grid. None if that fails."""
+        search, selection = self._select(self._path(sample, lambdas), seed)
+        if selection.point is None or search.path.status[selection.point] != "ok":
+            return None
+        theta = search.path.points.theta[selection.point]
+        if not self.refit:
+            return theta
+        return (
+            point.theta if (point := maximize(sample, search.path.submodel(selection.point), theta)).converged else None
+        )
 
     def _select(self, path: Path, seed: int) -> tuple[Search, Selection]:
-        penalized, cls = path.sample.model.penalized, tuning_rules()[self.criterion]
-        chosen = path.nonzero[:, penalized].sum(axis=1)
-        criteria = path.criteria | {
-            "ebic": extended_bic(path.criteria["bic"], penalized.sum(), chosen, self.ebic_gamma)
-        }
-        search = Search(path, criteria, partial(self._path, lambdas=path.lambdas), seed)
+        cls, ebic = (
+            tuning_rules()[self.criterion],
+            extended_bic(path.criteria["bic"], path.candidates, path.sizes, self.ebic_gamma),
+        )
+        search = Search(path, path.criteria | {"ebic": ebic}, partial(self._path, lambdas=path.lambdas), seed)
         rule: TuningRule = cls(**{name: getattr(self, name) for name in field_names(cls)})
         return search, rule.select(self.criterion, search)
 
-    def _problem(self, sample: Sample) -> Problem:
-        """A relative penalty is added to the discrepancy's value, which has no unit, and a raw one to F itself."""
-        discrepancy, traced = discrepancy_of(sample.model), self.traced()
-        return Problem(
-            data=discrepancy.data(sample),
-            units=start_values(sample).units,
-            weights=self.weights(sample),
-            penalty_units=self.units(sample),
-            penalty_scale=1.0 if self.relative else 1 / discrepancy.scale(sample),
-            penalty=AnyBuiltin.choosing(traced) or traced,
-        )
-
     def _path(self, sample: Sample, lambdas: np.ndarray | None = None) -> Path:
         """Methods that differ only in how they choose λ share one path."""
-        if lambdas is None and self.lambdas is not None:
-            lambdas = np.unique(self.lambdas)[::-1]
-        defaults: dict[str, Any] = {field.name: field.default for field in dataclasses.fields(Tuning)}
-        defaults["relative"] = self.relative
-        key = (dataclasses.replace(self, **defaults), self.n_lambdas if lambdas is None else lambdas.tobytes())
+        shaping = ("relative", "blocks", "weights", "lambdas", "n_lambdas")
+        own = {name: value for name, value in vars(self).items() if name in shaping or name not in _TUNING}
+        key = (type(self), frozendict(own), None if lambdas is None else lambdas.tobytes())
         if key not in sample.memo:
-            problem = self._problem(sample)
-            grid = lambda_grid(sample, problem, self.n_lambdas) if lambdas is None else lambdas
-            path = solve_path(sample, problem, grid)
-            if (
-                lambdas is None
-                and sample.is_singular
-                and (solved := path.points.converged.sum()) in range(2, len(grid))
-            ):
-                # The path has ended early, so the grid is spent on the part that exists.
-                path = solve_path(sample, problem, np.geomspace(grid[0], grid[solved - 1], len(grid)))
-            sample.memo[key] = path
+            blocks = Blocks(self, penalties := self.penalties, sample)
+            if len(penalties) == 1:
+                sample.memo[key] = penalties[0]._single_path(sample, blocks.problem, lambdas)
+            else:
+                alone = np.where(np.eye(len(penalties)), np.nan, 1.0)
+                axes = (
+                    [own._stated_grid(sample, blocks.holding(held)) for own, held in zip(penalties, alone, strict=True)]
+                    if lambdas is None
+                    else [np.unique(values)[::-1] for values in lambdas.T]
+                )
+                sample.memo[key] = Path(sample, np.array(list(product(*axes))), blocks.surface(axes), blocks.problem)
         return sample.memo[key]
+
+    def _stated_grid(self, sample: Sample, problem: Problem) -> np.ndarray:
+        return self.grid(sample, problem, self.n_lambdas) if self.lambdas is None else np.unique(self.lambdas)[::-1]
+
+    def _single_path(self, sample: Sample, problem: Problem, lambdas: np.ndarray | None) -> Path:
+        grid = self._stated_grid(sample, problem) if lambdas is None else lambdas
+        points = self.solutions(sample, problem, grid)
+        if lambdas is None and self.lambdas is None and sample.is_singular and 1 < points.converged.sum() < len(grid):
+            # The path has ended early, so the grid is spent on the part that exists.
+            grid = np.geomspace(grid[0], grid[points.converged.sum() - 1], len(grid))
+            points = self.solutions(sample, problem, grid)
+        return Path(sample, grid, points, problem)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -163,5 +211,5 @@ class PathFit(WaldFit):
         solved = self.solved
         undefined = solved.involved | solved.idle | ~np.isfinite(solved.objective)[:, None]
         values = np.where(self.model.depending_on(undefined), np.nan, self.model.values(solved.points.theta))
-        head = {"lambda": solved.lambdas, "objective": solved.objective, **self.scores, "npar": solved.npar}
+        head = {**solved.lambda_columns, "objective": solved.objective, **self.scores, "npar": solved.npar}
         return self.trajectories(head | {"status": solved.status}, values)

@@ -16,9 +16,13 @@ def edge(path: Path, selection: Selection, is_extended: bool = False) -> Literal
     if selection.point is None or selection.usable is None or len(path.lambdas) == 1:
         return ""
     best, usable = selection.point, np.flatnonzero(selection.usable)
+    if path.lambdas.ndim > 1:  # each block's grid starts where nothing of it is left
+        lowest = path.lambdas[usable].min(axis=0)
+        is_low = (path.lambdas[best] == lowest) & (lowest > 0) & (np.ptp(path.lambdas, axis=0) > 0)
+        return "smallest" if is_low.any() else ""
     # When no more than 1% of each penalized parameter is left, a larger λ has nothing to change.
-    left = path.npar[best] - (path.weights == 0).sum()
-    if best == usable[0] and left > min(0.01 * (path.weights > 0).sum(), 0.99):
+    left = path.npar[best] - (len(path.sample.model.coordinates) - path.candidates)
+    if best == usable[0] and left > min(0.01 * path.candidates, 0.99):
         return "largest"
     # The end of an extended grid moves an estimate by about a thousandth of its standard error.
     is_negligible = path.lambdas[best] == 0 or (is_extended and best == len(path.lambdas) - 1)
@@ -27,7 +31,7 @@ def edge(path: Path, selection: Selection, is_extended: bool = False) -> Literal
 
 def extended_grid(path: Path, selection: Selection) -> np.ndarray | None:
     """The path's λ, continued a hundredfold beyond the selection. None if that lies inside, or the path broke off."""
-    lambdas, end = path.lambdas, edge(path, selection)
+    lambdas, end = path.lambdas, edge(path, selection) if path.lambdas.ndim == 1 else ""
     if end == "largest" and selection.point == 0:
         return np.concatenate([lambdas[0] * _BEYOND[::-1], lambdas])
     if end == "smallest" and selection.point == len(lambdas) - 1 and not path.sample.is_singular:

@@ -73,13 +73,20 @@ def rule_settings() -> type:
 
 
 def lowest(path: Path, score: np.ndarray, allowance: np.ndarray | None = None) -> Selection:
-    """The usable point with the lowest score, or with the largest λ whose score is within that point's `allowance`."""
+    """The usable point with the lowest score, or with the largest λ whose score is within that point's `allowance`.
+
+    With several blocks, that is the one with the fewest parameters.
+    """
     # Zeros can leave an unpenalized parameter unidentified. Passing over such a point would bias the selection.
-    undecided = (path.involved & path.sample.model.penalized).any(axis=1)
+    model = path.sample.model
+    undecided = (path.involved & model.penalized).any(axis=1) | path.involved[:, model.fused[model.fused >= 0]].any(
+        axis=1
+    )
     if not (usable := path.points.converged & ~undecided & np.isfinite(score)).any():
         return Selection()
     # Of values that differ only by the solver's tolerance, the largest λ wins.
     best = np.argmax(usable & (score <= score[usable].min() + 1e-7))
     if allowance is not None:
-        best = np.argmax(usable & (score <= score[best] + allowance[best] + 1e-7))
+        near = usable & (score <= score[best] + allowance[best] + 1e-7)
+        best = np.argmax(near) if path.lambdas.ndim == 1 else np.argmin(np.where(near, path.npar, np.inf))
     return Selection(int(best), usable=usable)

@@ -84,6 +84,15 @@ class Population(ABC):
         """The means and covariances of the model's columns, before any value is made missing, if they are known."""
         return None
 
+    def as_sample(self, model: Model, n: int) -> Sample:
+        """A sample that stands for the population: one with its moments if they suffice, and else about n cases."""
+        n = min(n, 200_000)
+        if model.categories or (moments := self.moments_of(model)) is None:
+            return self.draw(n, np.random.default_rng(0)).as_sample(model)
+        return Sample.from_moments(
+            model, moments.means, moments.covariances, group_sizes(moments.shares, 10**6).tolist()
+        )
+
     def data_digest(self, names: Iterable[str]) -> dict[str, str]:
         """What decides these variables' values besides `content`. It guards stored results, and seeds nothing."""
         return {}

@@ -12,7 +12,7 @@ from simstudy.populations.contract import Population, with_checks
 from simstudy.populations.distortions.likert import Likert
 from simstudy.populations.distortions.missingness import Missing
 from simstudy.populations.families.base import Family
-from simstudy.populations.families.factor_models import Cfa, Invariance
+from simstudy.populations.families.factor_models import Cfa, Efa, Invariance
 from simstudy.populations.families.path_models import Growth, Mediation, Mimic, Regression
 from simstudy.populations.settings import Settings
 from simstudy.populations.structural import StructuralPopulation
@@ -22,7 +22,7 @@ from simstudy.sem.syntax.options import GROUP_COLUMN
 from simstudy.sem.syntax.statements import parse
 
 _FAMILIES: dict[str, type[Family]] = {
-    family.__name__.lower(): family for family in (Cfa, Mimic, Growth, Mediation, Regression, Invariance)
+    family.__name__.lower(): family for family in (Cfa, Efa, Mimic, Growth, Mediation, Regression, Invariance)
 }
 _PLUGINS: dict[str, type[Population]] = {}
 

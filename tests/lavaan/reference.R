@@ -44,7 +44,7 @@ datasets <- c(list(hs = hs), sapply(names(stored), function(name) read.csv(sprin
 
 fit_case <- function(case) {
   options <- case$options
-  names(options) <- gsub("_", ".", names(options))
+  if (length(options)) names(options) <- gsub("_", ".", names(options))
   data <- datasets[[case$data]]
   if (is.null(options$sample.nobs)) options$data <- data else options$sample.cov <- cov(data[c("sex", "ageyr", paste0("x", 1:9))])
   kind <- if (is.null(options$se)) "expected" else options$se
@@ -56,6 +56,17 @@ fit_case <- function(case) {
     options <- modifyList(list(fixed.x = TRUE, se = if (kind == "robust") "robust.sem" else "none"), options)
   } else if (kind == "robust") options$estimator <- "MLR" else options$information <- kind
   options$model <- paste(case$model, collapse = "\n")
+  if (grepl("efa(", options$model, fixed = TRUE)) {
+    options$rotation.args <- list(rstarts = 30, gpa.tol = 1e-6, geomin.epsilon = c(options$geomin.epsilon, 0.001)[1])
+    if (identical(options$rotation, "target")) {
+      free <- !outer(paste0("x", 1:6), c("f1", "f2"), function(item, f) paste0(f, "=~", item) %in% options$rotation.target)
+      options$rotation.args <- c(options$rotation.args, list(target = 0 * free, target.mask = 1 - free))
+      options$rotation <- "pst"
+    }
+    options$geomin.epsilon <- options$rotation.target <- NULL
+    options$rotation.se <- "delta"  # its default, "bordered", takes the items' SDs as known
+    return(do.call("sem", options))
+  }
   options$em.h1.tol <- 1e-10
   options$em.h1.iter.max <- 10000
   # At this tolerance nlminb stops on rounding error and says that it failed, so the gradient decides.

@@ -8,10 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import simstudy
+from simstudy.populations.contract import Truth
+from simstudy.study.execution.alignment import align
 
 HERE = Path(__file__).parent
 CASES = json.loads((HERE / "models.json").read_text())
-ORDINAL = [name for name, case in CASES.items() if "ordered" in case["options"]]
+ORDINAL, EXPLORATORY = ([name for name in CASES if name.startswith(kind)] for kind in ("ordinal", "efa"))
 ESTIMATES = pd.read_csv(HERE / "reference/estimates.csv", dtype={"group": str}).fillna({"group": ""})
 MEASURES = pd.read_csv(HERE / "reference/measures.csv")
 COUNTS = ("npar", "df", "baseline.df", "ntotal")
@@ -55,7 +57,20 @@ def test_ordinal_fits_agree_with_lavaan(name):
             assert fit.measures[measure] == pytest.approx(value, **{"abs": 1e-3, "rel": 0} | tolerance), measure
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ORDINAL])
+@pytest.mark.parametrize("name", EXPLORATORY)
+def test_rotated_solutions_agree_with_lavaan(name):
+    fit, theirs = fitted(name), by_parameter(ESTIMATES[ESTIMATES["model"] == name])
+    target = theirs["estimate"].reindex([("~~".join(sorted(p.name.split("~~"))), p.group) for p in fit.parameters])
+    align(fit, Truth(dict(zip(((p.name, p.group) for p in fit.parameters), target, strict=True)), {}))
+    ours = by_parameter(fit.estimates).loc[theirs.index]
+    assert fit.status == "ok"
+    assert_allclose(ours[["estimate", "se"]].dropna(), theirs[["estimate", "se"]][ours["se"].notna()], atol=0.005)
+    expected = MEASURES[MEASURES["model"] == name].set_index("measure")["value"]
+    for measure in {"df", "chisq", "chisq.scaled"} & set(expected.index):
+        assert fit.measures[measure] == pytest.approx(expected[measure], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ORDINAL + EXPLORATORY])
 def test_agrees_with_lavaan(name):
     fit, ours, theirs = side_by_side(name)
     # One ULS case has no standard errors: lavaan weights its groups by n − 1 in F, and by n in the sandwich.

@@ -16,9 +16,9 @@ class AnyBuiltin(NamedTuple):
     members: tuple[Any, ...]
 
     @classmethod
-    def idle(cls) -> AnyBuiltin:
-        """For a problem in which nothing is penalized."""
-        return cls(0, _with_defaults())
+    def named(cls, name: str) -> AnyBuiltin:
+        """A built-in penalty at its defaults."""
+        return cls(module_names(__name__).index(name), _with_defaults())
 
     @classmethod
     def choosing(cls, penalty: Any) -> AnyBuiltin | None:

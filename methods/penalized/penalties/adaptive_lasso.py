@@ -5,6 +5,7 @@ import numpy as np
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.penalties.lasso import Lasso
 from simstudy.methods.penalized.penalties.ridge import Ridge
+from simstudy.methods.penalized.submodel import Submodel
 from simstudy.methods.registry import register
 from simstudy.schema import Positive
 from simstudy.sem.inference.identification import expected_hessian, unidentified
@@ -15,8 +16,9 @@ from simstudy.sem.model.sample import Sample
 class AdaptiveLasso(Lasso):
     formula = "minimize F_ML + λ Σ|θ| / |θ̃|^power, with θ̃ from ML, or from ridge where ML is not identified"
     power: Positive = 1.0
+    can_fuse = False
 
-    def weights(self, sample: Sample) -> np.ndarray:
+    def multiples(self, sample: Sample) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.where(sample.model.penalized, self._first_sizes(sample) ** -self.power, 0.0)
 
@@ -24,7 +26,7 @@ class AdaptiveLasso(Lasso):
         """|θ̃| / u."""
         everything = np.ones(len(sample.model.coordinates), dtype=bool)
         if not sample.is_singular and len(everything) <= sample.model.moments:
-            point = maximize(sample, everything)
+            point = maximize(sample, Submodel(everything))
             if point.converged and not unidentified(sample, expected_hessian(sample, point.theta), everything).any():
                 return np.abs(point.theta) / self.units(sample)
         # Ridge has no minimum where correlations can take the place of every loading.

@@ -7,6 +7,7 @@ import pydantic
 
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.path import Path
+from simstudy.methods.penalized.submodel import Submodel
 from simstudy.methods.penalized.tuning import Search, Selection, TuningRule, tuning_rule
 from simstudy.schema import Count
 from simstudy.sem.discrepancy import discrepancy_of
@@ -28,7 +29,7 @@ class Stability(TuningRule):
         size, chosen = self.stability_size or self._default_size(search.path), []
         for _ in range(self.subsamples):
             path = search.on(sample.subset([rng.permutation(count) < count // 2 for count in sample.counts]))
-            entered = np.logical_or.accumulate((path.nonzero & (path.weights > 0))[path.points.converged])
+            entered = np.logical_or.accumulate((path.nonzero & sample.model.penalized)[path.points.converged])
             if len(entered):
                 chosen.append(entered[entered.sum(axis=1) <= size].any(axis=0))
         if 2 * len(chosen) < self.subsamples:
@@ -52,7 +53,7 @@ class Stability(TuningRule):
         for i in distinct[path.points.converged[distinct]]:
             free = path.nonzero[i] & ~path.idle[i]
             size = int((free & penalized).sum())
-            if 2 * size < sample.n and (point := maximize(sample, free, path.points.theta[i])).converged:
+            if 2 * size < sample.n and (point := maximize(sample, Submodel(free), path.points.theta[i])).converged:
                 (logl,) = discrepancy_of(sample.model).log_likelihoods(sample, point.theta[None], point.misfit[None])
                 bic = information_criteria(logl, free.sum(), sample.n)["bic"]
                 best = min(best, (extended_bic(bic, total, size, 0.5), size))

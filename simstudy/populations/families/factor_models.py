@@ -1,4 +1,4 @@
-"""Families of measurement models: confirmatory factor analysis, and measurement invariance."""
+"""Families of measurement models: confirmatory and exploratory factor analysis, and measurement invariance."""
 
 from itertools import combinations
 from typing import Any
@@ -91,6 +91,19 @@ class Cfa(Family):
                 raise InputError(f"'{unknown[0]}' is not one of the {key} that this model can have.")
             chosen = [by_name[name] for name in names]
         return dict(zip(chosen, self.one_or_each(size, len(chosen)), strict=True))
+
+
+@schema
+class Efa(Cfa):
+    extracted: Size | None
+
+    def analysis(self) -> dict[str, Any]:
+        factors = " + ".join(f'efa("b")*{factor}' for factor in numbered("f", self.extracted or self.factors))
+        model = statement(factors, "=~", [item for items in self.blocks for item in items])
+        return {
+            "model": model,
+            "penalize": ["loadings"] + ["residual_covariances"] * (self.residual_covariances is not None),
+        }
 
 
 @schema

@@ -35,7 +35,8 @@ class Identification:
         self.ordered = np.flatnonzero(model.layout.thresholds)
         self.scale[:, self.latent] = np.nan
         self._scale_responses()
-        pending = [(group, int(v)) for group in range(len(model.groups)) for v in self.latent]
+        self._scale_by_averages()
+        pending = [(g, int(v)) for g in range(len(model.groups)) for v in self.latent if np.isnan(self.scale[g, v])]
         rules = (self._by_anchor, self._by_constraint, self._by_fixed_path, self._by_equality)
         while any(self._scale_one_factor(rule, pending) for rule in rules):
             pass
@@ -62,6 +63,18 @@ class Identification:
         for r, other in pairs:
             if (response := (self.group[r], self.target[r])) in pending and np.isnan(self.scale[response]):
                 self.scale[response] = self.scale[self.group[other], self.target[other]]
+
+    @cached_property
+    def _averaged(self) -> list[tuple[np.ndarray, float]]:
+        """The rows of each parameter whose mean over the groups is fixed, with that mean."""
+        rows, size = self.model.rows, len(self.unscaled) // len(self.model.groups)
+        return [(np.arange(r, len(rows), size), mean) for r in range(size) if (mean := rows[r].averaged) is not None]
+
+    def _scale_by_averages(self) -> None:
+        """Give a variable one scale in all groups, if its variances or scale factors have a fixed mean."""
+        for rows, mean in self._averaged:
+            if power := {"variance": 0.5, "scale": -1}.get(self.model.kinds[rows[0]]):
+                self.scale[:, self.target[rows[0]]] = (mean / self.unscaled[rows].mean()) ** power
 
     def _scale_one_factor(self, rule: Callable[[Factor], list[float]], pending: list[Factor]) -> bool:
         """Set the scale of the first pending factor to which `rule` applies, and return whether there was one.
@@ -140,10 +153,10 @@ class Identification:
     @cached_property
     def equal_pairs(self) -> list[tuple[int, int]]:
         """Pairs of free rows, in both orders, that are equal or whose difference is penalized."""
-        linear, size = self.model.map, len(self.unscaled) // len(self.model.groups)
-        differenced, alike = set(linear.differenced), defaultdict(list)
+        linear, alike = self.model.map, defaultdict(list)
+        leaders = dict(zip(linear.differenced[::-1].tolist(), linear.reference[::-1].tolist(), strict=True))
         for r in np.flatnonzero(np.isnan(self.fixed)).tolist():
-            first = r % size if r in differenced else r
+            first = leaders.get(r, r)
             used = np.flatnonzero(linear.basis[first])
             alike[linear.offset[first], *used, *linear.basis[first, used]].append(r)
         return [(r, other) for rows in alike.values() for r in rows for other in rows if r != other]
@@ -183,6 +196,8 @@ class Identification:
             normals = self.model.immovable(rows[chosen])
             found.append((normals @ slopes[chosen], normals @ (self.model.map.offset[rows] - base)[chosen]))
         place = {r: position for position, r in enumerate(rows)}
+        for own, mean in (([place[r] for r in own], mean) for own, mean in self._averaged if own[0] in place):
+            found.append((slopes[own].mean(axis=0, keepdims=True), mean - base[own].mean(keepdims=True)))
         pairs = [(place[a], place[b]) for a, b in self.equal_pairs if a in place and b in place]
         if pairs := [(a, b) for a, b in pairs if slopes[a].any() and slopes[b].any()]:
             first, second = np.array(pairs).T

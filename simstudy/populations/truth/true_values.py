@@ -26,7 +26,7 @@ def true_values(populations: Sequence[Structure], model: Model) -> Truth:
     scale = identification.scale
     rows = np.where(unscaled == 0, 0.0, unscaled * model.units(scale)[: len(unscaled)])
     size = np.abs(np.nan_to_num(scale, nan=1.0))
-    linear = _aligned(_without_rounding_error(_with_differences(rows, model), model.units(sd * size)), model)
+    linear = _aligned(_without_rounding_error(model.map.with_differences(rows), model.units(sd * size)), model)
     residual_sd = np.sqrt(np.abs([np.diag(group.residuals) for group in groups]))
     with np.errstate(all="ignore"):
         standardized = model.standardized(linear, model.units(sd * size, residual_sd * size))
@@ -75,12 +75,6 @@ def _row_values(groups: Sequence[Structure], undefined: np.ndarray, model: Model
 
 def _without_rounding_error(values: np.ndarray, units: np.ndarray) -> np.ndarray:
     return np.where(np.abs(values) < ROUNDING_ERROR * np.nan_to_num(units[: len(values)], posinf=0), 0.0, values)
-
-
-def _with_differences(rows: np.ndarray, model: Model) -> np.ndarray:
-    """The rows' values, followed by the penalized differences of later groups from the first."""
-    later = model.map.differenced
-    return np.concatenate([rows, rows[later] - rows[later % (len(rows) // len(model.groups))]])
 
 
 def _aligned(linear: np.ndarray, model: Model) -> np.ndarray:

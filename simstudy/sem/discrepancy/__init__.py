@@ -125,8 +125,8 @@ class Discrepancy(ABC):
         """The divisor of the robust χ², if there is one. `trace` is tr(H⁻¹J) for the scores' mean products J."""
         return None
 
-    def scaled_test(self, sample: Sample, theta: np.ndarray, free: np.ndarray) -> ScaledTest | None:
-        """The robust χ² of a fit in which the `free` coordinates were estimated, if every fit has one."""
+    def scaled_test(self, sample: Sample, theta: np.ndarray, free: np.ndarray, npar: int) -> ScaledTest | None:
+        """The robust χ² of a fit whose `free` coordinates span `npar` directions, if every such fit has one."""
         return None
 
     def baseline_scaled_test(self, sample: Sample) -> ScaledTest:

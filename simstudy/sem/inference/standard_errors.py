@@ -13,27 +13,26 @@ StandardErrors = Literal["expected", "observed", "robust"]
 
 
 def sampling_covariance(
-    sample: Sample, theta: np.ndarray, free: np.ndarray, kind: StandardErrors, expected: np.ndarray
+    sample: Sample, theta: np.ndarray, basis: np.ndarray, kind: StandardErrors, expected: np.ndarray
 ) -> tuple[np.ndarray, float | None]:
-    """Cov(θ̂), which is zero outside the `free` coordinates, and the divisor of the robust χ² if there is one.
+    """Cov(θ̂) where θ moves only along `basis` (coordinate, direction), and the robust χ²'s divisor if it has one.
 
     `expected` is the expected Hessian. `robust` takes J from the cases, and the discrepancy says which Hessian it uses.
     """
-    discrepancy, block = discrepancy_of(sample.model), np.ix_(free, free)
+    discrepancy, scaling = discrepancy_of(sample.model), None
     observed = kind == "observed" or (kind == "robust" and discrepancy.robust_uses_observed_hessian)
     hessian = (
         discrepancy.hessian(sample, theta, observed=True)
         if observed
         else discrepancy.information(sample, theta, expected)
     )
-    inverse, covariance, scaling = scaled_inverse(hessian[block] / 2), np.zeros_like(hessian), None
+    inverse = basis @ scaled_inverse(basis.T @ hessian @ basis / 2) @ basis.T
     if kind == "robust":
-        product = inverse @ discrepancy.score_products(sample, theta)[block]
-        scaling = discrepancy.scaling_factor(sample, np.trace(product), sample.model.moments - free.sum())
+        product = inverse @ discrepancy.score_products(sample, theta)
+        scaling = discrepancy.scaling_factor(sample, np.trace(product), sample.model.moments - basis.shape[1])
     else:
-        product = inverse @ discrepancy.score_covariance(sample, theta, hessian)[block]
-    covariance[block] = product @ inverse / sample.n
-    return covariance, scaling
+        product = inverse @ discrepancy.score_covariance(sample, theta, hessian)
+    return product @ inverse / sample.n, scaling
 
 
 def standard_errors(model: Model, theta: np.ndarray, covariance: np.ndarray) -> np.ndarray:

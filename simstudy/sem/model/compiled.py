@@ -8,6 +8,7 @@ from itertools import product
 import numpy as np
 
 from simstudy.errors import InputError
+from simstudy.schema import field_defaults
 from simstudy.sem.model import signs
 from simstudy.sem.model.layout import Layout
 from simstudy.sem.model.linear_map import build_map, named_values
@@ -43,6 +44,7 @@ class Model:
         self.map = build_map(self.rows, self.syntax, analysis.penalize, groups)
         self.coordinates = tuple(self.map.parameters[r] for r in self.map.owners)
         self.penalized = np.array([p.penalized for p in self.coordinates], dtype=bool)
+        _check_rotation(analysis, bool(self.syntax.exploratory))
         if not self.observed:
             raise InputError("The model has no observed variables to explain.")
         if not self.coordinates:
@@ -113,7 +115,9 @@ class Model:
 
     def flips_keeping(self, pinned: Sequence[int]) -> list[signs.Flip]:
         """The changes of factors' signs that leave the model, and the `pinned` coordinates, as they are."""
-        return signs.find_flips(self.rows, self.map.offset, self.map.basis, self.latent, pinned, self.penalized)
+        return signs.find_flips(
+            self.rows, self.map.offset, self.map.basis, self.latent, pinned, self.penalized, self.map.fused
+        )
 
     @cached_property
     def moments(self) -> int:
@@ -155,9 +159,26 @@ class Model:
         basis = basis[:, basis.any(axis=0)]
         return (np.eye(len(basis)) - basis @ np.linalg.pinv(basis)).round(14)
 
-    def align(self, theta: np.ndarray) -> np.ndarray:
-        """θ with each factor whose sign is free turned so that its first non-zero loading is positive."""
-        return signs.align(theta, self.flips)
+    def align(self, theta: np.ndarray, flips: Sequence[signs.Flip] = ()) -> np.ndarray:
+        """θ with each factor whose sign is free turned so that its first non-zero loading is positive.
+
+        For an exploratory factor, whose first loading may be a minor one, that is the sum of its loadings.
+        """
+        return signs.align(theta, flips or self.flips, self.exploratory_loadings if self.syntax.exploratory else None)
+
+    @cached_property
+    def exploratory_loadings(self) -> np.ndarray:
+        """A mask (coordinate,) of the loadings in efa() blocks."""
+        rows = [row.entry.op == "=~" and row.entry.lhs in self.roles.exploratory for row in self.rows]
+        return np.asarray(self.map.basis[: len(rows)][rows].any(axis=0))
+
+    @cached_property
+    def fused(self) -> np.ndarray:
+        """The coordinates (set, member) of each `pairwise` set, padded with -1."""
+        found = np.full((len(self.map.fused), max(map(len, self.map.fused), default=0)), -1)
+        for coordinates, rows in zip(found, self.map.fused, strict=True):
+            coordinates[: len(rows)] = self.map.basis[list(rows)].argmax(axis=1)
+        return found
 
     def linear_values(self, theta: np.ndarray) -> np.ndarray:
         """The table's rows and the group differences, offset + basis·θ: from (..., coordinate) to (..., row)."""
@@ -226,6 +247,19 @@ class Model:
             first, second = (residual_sd[..., group[pair], ends[pair]] for ends in (target, source))
             units[..., pair] = first * second
         return np.concatenate([units, units[..., self.map.differenced]], axis=-1)
+
+
+def _check_rotation(analysis: Analysis, has_blocks: bool) -> None:
+    """Refuse an option of the rotation that would be ignored."""
+    needs = {"rotation": "", "rotation_starts": "", "rotation_target": "target", "geomin_epsilon": "geomin"}
+    for name, rotation in needs.items():
+        is_used = has_blocks and rotation in ("", analysis.rotation)
+        if not is_used and getattr(analysis, name) != field_defaults(Analysis)[name]:
+            raise InputError(
+                f"'{name}' needs an efa() block in the model{f', and rotation={rotation}' * bool(rotation)}."
+            )
+    if analysis.rotation == "target" and not analysis.rotation_target:
+        raise InputError("rotation=target needs rotation_target: selectors of the loadings whose target is 0.")
 
 
 def compile_model(

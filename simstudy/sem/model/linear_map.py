@@ -1,16 +1,20 @@
 """From table rows to free parameters. Every row is `offset + basis @ θ`.
 
 That one linear map holds fixed values, shared labels, `group_equal`, linear `==` constraints and group differences.
-A penalized quantity is always one coordinate of θ, so a penalty or a prior never has to know about any of them.
+A penalized quantity is one coordinate of θ, so a penalty or a prior never has to know about any of them. Only
+`pairwise` penalizes the differences between coordinates.
 """
 
 from dataclasses import dataclass
+from itertools import chain, combinations
+from math import comb
 
 import numpy as np
 
 from simstudy.errors import InputError
 from simstudy.sem.syntax.expressions import Expression, error_at, evaluate
-from simstudy.sem.syntax.selectors import Parameter, compact, difference_of, select
+from simstudy.sem.syntax.limits import MAX_PARAMETERS, check_size
+from simstudy.sem.syntax.selectors import Parameter, compact, difference_of, pairwise_of, select
 from simstudy.sem.syntax.statements import Syntax
 from simstudy.sem.syntax.table import Row
 
@@ -23,7 +27,13 @@ class LinearMap:
     offset: np.ndarray  # (row,)
     basis: np.ndarray  # (row, coordinate)
     owners: np.ndarray  # (coordinate,): the first row that equals it
-    differenced: np.ndarray  # (difference,): the table row in the later group
+    differenced: np.ndarray  # (difference,): the table row from which its `reference` is subtracted
+    reference: np.ndarray  # (difference,)
+    fused: tuple[tuple[int, ...], ...]  # the table rows of each `pairwise` set. Their pairs are the last differences
+
+    def with_differences(self, rows: np.ndarray) -> np.ndarray:
+        """The table rows' values (row,), followed by those of the differences."""
+        return np.concatenate([rows, rows[self.differenced] - rows[self.reference]])
 
 
 def build_map(rows: list[Row], syntax: Syntax, penalize: tuple[str, ...], groups: tuple[str, ...]) -> LinearMap:
@@ -31,7 +41,10 @@ def build_map(rows: list[Row], syntax: Syntax, penalize: tuple[str, ...], groups
     size = len(rows) // len(groups)
     described = [row.describe(groups) for row in rows]
     differenced = _differenced_rows(penalize, described, size)
-    leaders = _tie_rows(rows, size, set(differenced))
+    comparable = [p._replace(free=p.free and row.averaged is None) for p, row in zip(described, rows, strict=True)]
+    fused = _fused_rows(penalize, comparable, size)
+    penalize = tuple(selector for selector in penalize if not pairwise_of(selector))
+    leaders = _tie_rows(rows, size, {*differenced, *chain(*fused)})
     values = _shared_values(rows, leaders)
     differenced = [r for r in differenced if values[r] is None and values[r % size] is None]
     parameters = [p._replace(free=value is None) for p, value in zip(described, values, strict=True)]
@@ -59,10 +72,48 @@ def build_map(rows: list[Row], syntax: Syntax, penalize: tuple[str, ...], groups
     for left, right in syntax.constraints:
         offset, basis, kept = _eliminate(left, right, syntax, parameters, numbered, offset, basis, penalized)
         owners, penalized = list(np.array(owners)[kept]), penalized[kept]
+    for r in (r for r in range(size) if rows[r].averaged is not None and not offset[r : len(rows) : size].any()):
+        slopes = basis[r : len(rows) : size].mean(axis=0)
+        offset, basis, kept = _solve_for(np.flatnonzero(slopes)[-1], -(rows[r].averaged or 0), slopes, offset, basis)
+        owners, penalized = list(np.array(owners)[kept]), penalized[kept]
     alone = (np.count_nonzero(basis, axis=1) == 1) & (offset == 0)
     flags = zip(parameters, np.count_nonzero(basis, axis=1) > 0, alone & basis[:, penalized].any(axis=1), strict=True)
     final = tuple(p._replace(free=bool(free), penalized=bool(shrunk)) for p, free, shrunk in flags)
-    return LinearMap(final, offset, basis, np.array(owners, dtype=int), np.array(differenced, dtype=int))
+    members = list(chain(*fused))
+    for r in (r for r in members if not alone[r] or final[r].penalized or members.count(r) > 1 or r not in owners):
+        raise InputError(f"pairwise() cannot cover {final[r].key}, which is tied, constrained or penalized already.")
+    pairs = [(b, a) for own in fused for a, b in combinations(own, 2)]
+    final += tuple(_pair(final[b], final[a]) for b, a in pairs)
+    later, earlier = np.array([*((r, r % size) for r in differenced), *pairs], dtype=int).reshape(-1, 2).T
+    basis = np.vstack([basis, (basis[later] - basis[earlier])[len(differenced) :]])
+    offset = np.append(offset, np.zeros(len(pairs)))
+    return LinearMap(final, offset, basis, np.array(owners, dtype=int), later, earlier, fused)
+
+
+def _fused_rows(penalize: tuple[str, ...], described: list[Parameter], size: int) -> tuple[tuple[int, ...], ...]:
+    """The sets of rows that `pairwise(...)` compares.
+
+    With groups and one selector, each parameter that it covers is compared across the groups. Otherwise all the free
+    parameters that the selectors cover are one set, such as an item's intercepts at several waves.
+    """
+    found: list[list[int]] = []
+    for inners in filter(None, map(pairwise_of, penalize)):
+        chosen = sorted({r for inner in inners for r in select(inner, described) if described[r].free})
+        sets = [chosen]
+        if size < len(described) and len(inners) == 1:
+            sets = [[r for r in chosen if r % size == first] for first in range(size)]
+        if not (sets := [own for own in sets if len(own) > 1]):
+            raise InputError(f"pairwise({', '.join(inners)}) covers no two free parameters that it could compare.")
+        found += sets
+    check_size(len(described) + sum(comb(len(own), 2) for own in found), MAX_PARAMETERS, "parameters")
+    return tuple(map(tuple, found))
+
+
+def _pair(later: Parameter, earlier: Parameter) -> Parameter:
+    """The row `diff(y~1)` of the groups `b-a`, or `diff(y2~1,y1~1)` for two parameters."""
+    name = later.name if later.name == earlier.name else f"{later.name},{earlier.name}"
+    group = later.group if later.group == earlier.group else f"{later.group}-{earlier.group}"
+    return Parameter(f"diff({name})", "difference", group, penalized=True)
 
 
 def named_values(parameters: tuple[Parameter, ...] | list[Parameter], syntax: Syntax, rows: np.ndarray) -> dict:
@@ -159,6 +210,12 @@ def _eliminate(
         pivot = np.flatnonzero(involved)[-1]  # a == b, the same as one shared label
     else:
         raise error_at(left, "this constraint holds only penalized parameters. Leave one of them unpenalized.")
-    shift = basis[:, pivot] / slopes[pivot]
-    kept = np.arange(count) != pivot
-    return offset - shift * constant, (basis - np.outer(shift, slopes * involved))[:, kept], kept
+    return _solve_for(pivot, constant, slopes * involved, offset, basis)
+
+
+def _solve_for(
+    pivot: int, constant: float, slopes: np.ndarray, offset: np.ndarray, basis: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The same for the constraint constant + slopes·θ = 0, and the coordinate `pivot`."""
+    shift, kept = basis[:, pivot] / slopes[pivot], np.arange(len(slopes)) != pivot
+    return offset - shift * constant, (basis - np.outer(shift, slopes))[:, kept], kept

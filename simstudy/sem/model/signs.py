@@ -22,11 +22,12 @@ def find_flips(
     latent: Sequence[str],
     pinned: Sequence[int],
     shrunk: np.ndarray,
+    fused: Sequence[Sequence[int]],
 ) -> list[Flip]:
     """A basis of the sign changes that respect every constraint and keep the `pinned` coordinates, lower orders first.
 
     A set of factors is a bit mask. A row changes sign when an odd number of its two ends do. A row with a fixed
-    part must not, and rows that share a coordinate must agree.
+    part must not, and rows that share a coordinate or are `fused` must agree.
     """
     groups = range(rows[-1].group + 1)
     factors = [(group, name) for name in _lower_orders_first(rows, latent) for group in groups]
@@ -34,7 +35,7 @@ def find_flips(
     ends = [bit.get((row.group, row.entry.ends[0]), 0) ^ bit.get((row.group, row.entry.ends[1]), 0) for row in rows]
     users = [np.flatnonzero(column) for column in basis[: len(rows)].T]
     conditions = {ends[r] for r in np.flatnonzero(offset[: len(rows)])}
-    conditions |= {ends[shared[0]] ^ ends[r] for shared in users for r in shared}
+    conditions |= {ends[shared[0]] ^ ends[r] for shared in (*users, *fused) for r in shared}
     conditions |= {ends[users[j][0]] for j in pinned}
     masks = list(bit.values())
     for condition in sorted(conditions):

@@ -6,6 +6,7 @@ import numpy as np
 from lark import Token
 
 from simstudy.sem.model.compiled import Model
+from simstudy.sem.syntax.statements import Entry
 
 _SIGNS = frozendict(add="+", subtract="-", multiply="*", divide="/", power="^")
 
@@ -16,8 +17,11 @@ def spelled_out(model: Model) -> str:
     labels, constraints = _labels_and_constraints(model)
     values = ["NA" if np.isnan(value) else repr(float(value)) for value in model.fixed_values]
     lines = [f"{name} =~ 0" for name in model.latent if name in model.roles.phantoms]
+    for name, factors in model.syntax.exploratory:
+        items = [row.entry.rhs for row in model.rows[:size] if row.entry[:2] == (factors[0], "=~")]
+        lines.append(" + ".join(f'efa("{name}")*{factor}' for factor in factors) + f" =~ {' + '.join(items)}")
     for first, row in enumerate(model.rows[:size]):
-        if row.derived:
+        if row.derived or _is_implied_by_block(model, row.entry):
             continue
         lhs, op, rhs = row.entry
         modifiers = [_vector(values[first::size])]
@@ -29,6 +33,12 @@ def spelled_out(model: Model) -> str:
     names = {p.label: labels[r] or f"({values[r]})" for r, p in enumerate(model.parameters[: len(labels)]) if p.label}
     lines += [f"{name} := {_arithmetic(expression, names)}" for name, expression in model.syntax.definitions]
     return "\n".join([*lines, *constraints])
+
+
+def _is_implied_by_block(model: Model, entry: Entry) -> bool:
+    """Whether this is a loading, variance or covariance within an efa() block, which lavaan must set up itself."""
+    within = {entry.lhs} if entry.op == "=~" else {entry.lhs, entry.rhs} if entry.op == "~~" else {""}
+    return any(within <= set(factors) for _, factors in model.syntax.exploratory)
 
 
 def _labels_and_constraints(model: Model) -> tuple[list[str], list[str]]:

@@ -65,6 +65,13 @@ class Exchangeable(NamedTuple):
     groups: tuple[int, ...]
     loadings: np.ndarray  # (factor, indicator): indices of the table's rows
 
+    def exchange(self, model: Model, order: Sequence[int] | np.ndarray) -> Symmetry:
+        """The symmetry that gives each factor the values of the one at its position in `order`."""
+        names = {name: self.factors[source] for name, source in zip(self.factors, order, strict=True)}
+        found = _renaming(model, names, self.groups)
+        assert found is not None
+        return found
+
 
 def nearest_symmetry(model: Model, values: np.ndarray, target: np.ndarray, units: np.ndarray) -> Symmetry:
     """The order and signs under which the loadings in `values` are nearest to those in `target`, by least squares.
@@ -80,10 +87,7 @@ def nearest_symmetry(model: Model, values: np.ndarray, target: np.ndarray, units
         symmetry = _with_signs(model, symmetry, values, target)  # those of the indicators, if they are factors too
         agreement = target[alike.loadings] @ symmetry.on_rows(values)[alike.loadings].T
         _, order = linear_sum_assignment(np.abs(agreement) if turnable[alike.loadings].any() else agreement, True)
-        names = {name: alike.factors[source] for name, source in zip(alike.factors, order, strict=True)}
-        exchange = _renaming(model, names, alike.groups)
-        assert exchange is not None
-        symmetry = symmetry.then(exchange)
+        symmetry = symmetry.then(alike.exchange(model, order))
     return _with_signs(model, symmetry, values, target)
 
 
@@ -125,8 +129,9 @@ def _renaming(model: Model, names: dict[str, str], groups: tuple[int, ...]) -> S
         if row.group in groups and not entry.is_ordinal:
             entry = entry._replace(lhs=names.get(entry.lhs, entry.lhs), rhs=names.get(entry.rhs, entry.rhs))
         order.append(place.get((row.group, entry.position), -1))
-    differences = {r: extra for extra, r in enumerate(model.map.differenced, start=len(order))}
-    order += [differences.get(order[r], -1) for r in differences]
+    pairs = zip(model.map.differenced, model.map.reference, strict=True)
+    differences = {pair: extra for extra, pair in enumerate(pairs, start=len(order))}
+    order += [differences.get((order[later], order[earlier]), -1) for later, earlier in differences]
     return None if -1 in order else Symmetry(np.array(order), np.ones(len(order)))
 
 

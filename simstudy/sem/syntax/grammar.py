@@ -34,7 +34,7 @@ _UNSUPPORTED = {
     r"\blevel\s*:(?!\s*=)": "multilevel blocks (level:)",
     r"\b(group|block|class)\s*:(?!\s*=)": "separate models for groups (group:); use c(...) in one model",
     r"(?<=\w)\s*:(?!\s*=)": "interaction terms (:); add the product to the data as a column",
-    r"\b(efa|rv|lower|upper|prior)(?=\s*\()": "the modifiers efa(), rv(), lower(), upper() and prior()",
+    r"\b(rv|lower|upper|prior)(?=\s*\()": "the modifiers rv(), lower(), upper() and prior()",
 }
 _SHOWN = 60  # characters on each side of a mistake
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import pydantic
 
-from simstudy.schema import Names, OneOrMany, schema
+from simstudy.schema import Count, Names, OneOrMany, Positive, schema
 
 GROUP_COLUMN = "group"  # where a simulated sample, or a mapping of covariance matrices, has its groups
 
@@ -37,3 +37,7 @@ class Analysis:
     estimator: Annotated[str, pydantic.StringConstraints(to_lower=True)] | None = None
     ordered: pydantic.StrictBool | Names = ()
     parameterization: Literal["delta", "theta"] = "delta"
+    rotation: Literal["geomin", "quartimin", "varimax", "target"] = "geomin"
+    rotation_starts: Annotated[Count, pydantic.Field(le=1000)] = 30
+    rotation_target: Names = ()  # selectors of the loadings whose target is 0
+    geomin_epsilon: Positive = 0.001

@@ -13,6 +13,7 @@ class Roles:
         self.observed = syntax.observed
         # lavaan makes `f =~ 0` an indicator of itself, so that by default it covaries with nothing.
         self.phantoms = {e.lhs for e in syntax.written if e.op == "=~" and e.rhs == "0"}
+        self.exploratory = {factor for _, factors in syntax.exploratory for factor in factors}
         self.indicators = {e.rhs for e in entries if e.op == "=~"} | self.phantoms
         self.outcomes = {e.lhs for e in entries if e.op == "~"}
         self.regressors = {e.rhs for e in entries if e.op == "~"}

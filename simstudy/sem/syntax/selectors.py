@@ -55,11 +55,20 @@ def difference_of(selector: str) -> str | None:
     return found[1] + (found[2] or "") if found else None
 
 
+def pairwise_of(selector: str) -> list[str] | None:
+    """The selectors inside `pairwise(...)`, or None for any other selector."""
+    found = re.fullmatch(r"\s*pairwise\s*\((.*)\)\s*", selector, re.DOTALL)
+    return [compact(inner) for inner in found[1].split(",")] if found else None
+
+
 def matches(selector: str, parameter: Parameter) -> bool:
     """Whether a name, glob, label or class covers the parameter. `@group` narrows it to one group."""
-    if (inner := difference_of(selector)) is not None:
-        name = difference_of(parameter.name)
-        return name is not None and matches(inner, parameter._replace(name=name, kind=kind_by_operator(name)))
+    if inners := pairwise_of(selector) or [*filter(None, [difference_of(selector)])]:
+        names = difference_of(parameter.name) if parameter.kind == "difference" else None
+        members = (
+            [parameter._replace(name=name, kind=kind_by_operator(name)) for name in names.split(",")] if names else []
+        )
+        return bool(members) and all(any(matches(inner, member) for inner in inners) for member in members)
     pattern, _, group = compact(selector).partition("@")
     if group and group != parameter.group:
         return False

@@ -89,6 +89,7 @@ class Syntax:
     definitions: tuple[tuple[str, Expression], ...]
     constraints: tuple[tuple[Expression, Expression], ...]
     written: tuple[Entry, ...]  # the terms' entries in the text's order, with `f=~0` for a factor without indicators
+    exploratory: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each efa() block's name and factors
 
     @property
     def observed(self) -> tuple[str, ...]:
@@ -101,7 +102,7 @@ class Syntax:
 def parse(text: str) -> Syntax:
     equations: list[tuple[list[str], str, list[Expression]]] = []
     definitions: dict[str, Expression] = {}
-    constraints = []
+    constraints, blocks = [], dict[str, dict[str, None]]()
     for statement in statements(text):
         left, operator, right = statement.children
         op = "".join(operator.split())
@@ -112,7 +113,9 @@ def parse(text: str) -> Syntax:
                 raise error_at(left, f"'{left}' is defined twice.")
             definitions[_name(left)] = check_depth(right)
         else:
-            equations.append(([_name(lhs) for lhs in operands(left, "add")], op, operands(right, "add")))
+            equations.append(
+                ([_left_side(lhs, op, blocks) for lhs in operands(left, "add")], op, operands(right, "add"))
+            )
     check_size(sum(len(left) * len(right) for left, _, right in equations), MAX_TERMS, "terms when multiplied out")
     check_size(len(definitions), MAX_PARAMETERS, "defined parameters")
     check_size(len(constraints), MAX_CONSTRAINTS, "constraints")
@@ -120,8 +123,10 @@ def parse(text: str) -> Syntax:
     if not terms:
         raise InputError("The model has no equations. Write lavaan syntax, such as 'f =~ y1 + y2 + y3'.")
     latent = dict.fromkeys(lhs for left, op, _ in equations if op == "=~" for lhs in left)
-    syntax = Syntax(terms, tuple(latent), tuple(definitions.items()), tuple(constraints), written)
+    exploratory = tuple((name, tuple(factors)) for name, factors in blocks.items())
+    syntax = Syntax(terms, tuple(latent), tuple(definitions.items()), tuple(constraints), written, exploratory)
     _refuse_interactions(text, syntax)
+    _check_blocks(syntax)
     return syntax
 
 
@@ -158,6 +163,32 @@ def _refuse_interactions(text: str, syntax: Syntax) -> None:
                 f"'{name}' is a variable, and simstudy does not support interaction terms (×); "
                 "add the product to the data as a column.",
             )
+
+
+def _left_side(expression: Expression, op: str, blocks: dict[str, dict[str, None]]) -> str:
+    """A name on the left of an operator. One that is written `efa("b")*f` joins the block b."""
+    modifiers: Any
+    *modifiers, last = operands(expression, "multiply")
+    if len(modifiers) != 1 or getattr(modifiers[0], "data", "") != "call" or modifiers[0].children[0] != "efa":
+        return _name(expression)
+    if op != "=~" or len(modifiers[0].children) != 2:
+        raise error_at(
+            last, 'efa() takes the name of a block, and goes before a factor: efa("b")*f1 + efa("b")*f2 =~ ...'
+        )
+    blocks.setdefault(_label(modifiers[0].children[1]) or "", {})[_name(last)] = None
+    return _name(last)
+
+
+def _check_blocks(syntax: Syntax) -> None:
+    everyone = [factor for _, factors in syntax.exploratory for factor in factors]
+    for name, factors in syntax.exploratory:
+        items = [{t.entry.rhs for t in syntax.terms if t.entry[:2] == (factor, "=~")} for factor in factors]
+        if any(own != items[0] for own in items) or any(everyone.count(factor) > 1 for factor in factors):
+            raise InputError(
+                f"The factors of the efa block '{name}' must have the same indicators, and no other block."
+            )
+        if len(items[0]) <= len(factors):
+            raise InputError(f"The efa block '{name}' needs more indicators than factors.")
 
 
 def _name(expression: Expression) -> str:

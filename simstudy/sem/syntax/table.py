@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, permutations
 
 from simstudy.errors import InputError
 from simstudy.sem.syntax.expressions import error_at, names
@@ -12,7 +12,7 @@ from simstudy.sem.syntax.numbering import NUMBERED, lavaan_order, numbers_used
 from simstudy.sem.syntax.options import Analysis
 from simstudy.sem.syntax.ordered import Categories
 from simstudy.sem.syntax.roles import Roles
-from simstudy.sem.syntax.selectors import Parameter, compact, select
+from simstudy.sem.syntax.selectors import Parameter, compact, pairwise_of, select
 from simstudy.sem.syntax.statements import Entry, Syntax, Term
 
 
@@ -27,6 +27,7 @@ class Row:
     start: float | None = None
     label: str = ""
     equal_across_groups: bool = False
+    averaged: float | None = None  # its mean over the groups, where that takes the place of a value in the first
     derived: bool = False  # whether the other parameters imply its value. `value` is then a placeholder of 0
     numbered: str = ""  # lavaan's own label, such as .p2., if a definition or a constraint uses it
 
@@ -53,14 +54,15 @@ def build_table(
     rows = [
         Row(entry, kind, group, defaults.get(entry)) for group in range(len(groups)) for entry, kind in kinds.items()
     ]
+    is_fused = len(groups) > 1 and any(map(pairwise_of, analysis.penalize))  # no group is then the reference
     for row in rows:
         term, is_ordered = stated.get(row.entry.position), row.entry.lhs in categories
         if is_ordered and row.kind == ("variance" if analysis.parameterization == "delta" else "scale"):
             _mark_derived(row, term)
         elif term:
             _apply_modifiers(term, row, len(groups))
-        elif row.group > 0 and _freed_in_later_groups(row, roles, analysis, is_ordered):
-            row.value = None
+        elif (row.group > 0 or is_fused) and _freed_in_later_groups(row, roles, analysis, is_ordered):
+            row.averaged, row.value = row.value if is_fused else None, None
     _tie_groups(rows, roles, analysis, groups)
     _mark_numbered(rows, syntax, roles, analysis, len(groups))
     return rows
@@ -72,8 +74,8 @@ def _check_ordinal_terms(syntax: Syntax, categories: Categories) -> None:
             raise error_at(term.place, f"{term.entry.name} needs an ordered variable. Name it in 'ordered'.")
         if term.entry.op == "|" and int(term.entry.rhs[1:]) >= (count := len(categories[term.entry.lhs])):
             raise error_at(term.place, f"there is no {term.entry.name}, since {term.entry.lhs} has {count} categories.")
-    for token in numbers_used(syntax) if categories else ():
-        raise error_at(token, f"lavaan's numbers, such as {token}, cannot go with 'ordered'. Use a label of your own.")
+    for token in numbers_used(syntax) if categories or syntax.exploratory else ():
+        raise error_at(token, f"{token} cannot go with 'ordered' or efa(). Use a label of your own.")
 
 
 def _mark_derived(row: Row, term: Term | None) -> None:
@@ -96,6 +98,7 @@ def _implied_entries(
         [v for v in roles.latent if v not in roles.endogenous],
         [v for v in (*roles.latent, *roles.observed) if v in roles.final],
         [] if analysis.fixed_x else list(roles.exogenous),
+        *(list(factors) for _, factors in syntax.exploratory),
     ]
     yield from ((Entry(v, "|", f"t{k}"), "") for v, codes in categories.items() for k in range(1, len(codes)))
     yield from ((Entry(v, "~~", v), "") for v in modelled)
@@ -138,10 +141,12 @@ def _default_values(
     implied = {Entry(v, "~~", v): 0.0 for v in _single_indicators(syntax, roles)}
     implied |= {e: 0.0 for e in entries if e.op == "~1" and (e.lhs in roles.latent or e.lhs in categories)}
     implied |= {Entry(v, op, v): 1.0 for v in categories for op in ("~~", "~*~")}
+    if analysis.rotation == "varimax":
+        implied |= {Entry(a, "~~", b): 0.0 for _, factors in syntax.exploratory for a, b in permutations(factors, 2)}
     values = {entry: value for entry, value in implied.items() if entry not in stated}
-    if analysis.std_lv:
-        return {Entry(f, "~~", f): 1.0 for f in roles.latent} | values
-    return values | {Entry(f, "=~", items[0]): 1.0 for f, items in _indicators_by_factor(syntax).items()}
+    unmarked = roles.latent if analysis.std_lv else roles.exploratory
+    markers = {Entry(f, "=~", items[0]): 1.0 for f, items in _indicators_by_factor(syntax).items() if f not in unmarked}
+    return {Entry(f, "~~", f): 1.0 for f in unmarked} | values | markers
 
 
 def _freed_in_later_groups(row: Row, roles: Roles, analysis: Analysis, is_ordered: bool) -> bool:
@@ -156,7 +161,10 @@ def _freed_in_later_groups(row: Row, roles: Roles, analysis: Analysis, is_ordere
         return False
     if row.kind == "intercept":
         return ("intercepts" in equal or "thresholds" in equal) and "means" not in equal
-    return row.kind == "variance" and analysis.std_lv and "loadings" in equal and "lv.variances" not in equal
+    if row.kind == "variance":
+        is_unmarked = analysis.std_lv or row.entry.lhs in roles.exploratory
+        return is_unmarked and "loadings" in equal and "lv.variances" not in equal
+    return row.kind == "covariance" and row.value == 0 and "loadings" in equal and "lv.covariances" not in equal
 
 
 def _apply_modifiers(term: Term, row: Row, groups: int) -> None:

@@ -158,7 +158,7 @@ class Fitter:
         align(fit, scorer.truth)
         if rows is None or (rows.parameters is not fit.parameters and rows.parameters != fit.parameters):
             rows = self._rows[position] = ParameterRows(fit.parameters)
-        columns = fit.columns | scorer.true_columns(rows)
+        columns = fit.columns | scorer.true_columns(rows) | scorer.selected_truth(fit)
         empty = not rows.kept or (fit.status != "ok" and np.isnan(columns["estimate"][rows.free]).all())
         own = storable_statistics(fit.diagnostics)
         diagnostics: dict[str, Any] = scorer.statistics(fit, dataset.replication)

@@ -7,16 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.methods.base import Fit
-from simstudy.methods.record import Statistic
+from simstudy.methods.record import SELECTED_MODEL, Statistic
 from simstudy.populations import accuracy
 from simstudy.populations.accuracy import PopulationMoments
 from simstudy.populations.contract import Truth
 from simstudy.sem.model.compiled import Model
+from simstudy.sem.model.sample import Sample
 from simstudy.study.canonical import level_label
 from simstudy.study.spec.own_statistics import OwnStatistic
 from simstudy.study.spec.scenarios import Scenario
 from simstudy.study.store.chunks import ParameterRows
 from simstudy.study.store.statistics import storable_statistics
+lazy from simstudy.methods.penalized.ml import maximize
+lazy from simstudy.methods.penalized.submodel import Submodel
 lazy from simstudy.sem.inference.indices import stored_measures
 
 
@@ -32,12 +35,28 @@ class Scorer:
             }
         )
         self._true_columns: dict[ParameterRows, dict[str, np.ndarray]] = {}
+        self._selected: dict[bytes, np.ndarray] = {}
         self._new_cases: dict[int, PopulationMoments | None] = {}
 
     def true_columns(self, rows: ParameterRows) -> dict[str, np.ndarray]:
         if rows not in self._true_columns:
             self._true_columns[rows] = rows.truths(self.truth.values, self.truth.standardized)
         return self._true_columns[rows]
+
+    def selected_truth(self, fit: Fit) -> dict[str, np.ndarray]:
+        """The selected model's fit to the population, if the intervals are for that. A removed parameter has none."""
+        if fit.diagnostics.get("intervals") != SELECTED_MODEL or fit.status != "ok" or fit.theta is None:
+            return {}
+        selected = Submodel.at(self.model, fit.theta)
+        if selected.key not in self._selected:
+            point = maximize(self._population, selected, fit.theta)
+            self._selected[selected.key] = self.model.values(point.theta) * (1 if point.converged else np.nan)
+        is_removed = np.array([p.penalized for p in fit.parameters]) & (fit.columns["estimate"] == 0)
+        return {"selected_truth": np.where(is_removed, np.nan, self._selected[selected.key])}
+
+    @cached_property
+    def _population(self) -> Sample:
+        return self.scenario.population.as_sample(self.model, 200 * self.scenario.n)
 
     def statistics(self, fit: Fit, replication: int) -> dict[str, float]:
         """The fit indices, `discrepancy`, `prediction_error` and `congruence`, as far as the fit has them."""

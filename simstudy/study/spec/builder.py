@@ -127,7 +127,8 @@ def _analysis_specification(analysis: Analysis, scenario: Scenario) -> dict[str,
     terms = [" ".join([t.entry.name, describe(canonical(dict(sorted(t.modifiers.items()))))]) for t in syntax.terms]
     definitions = [f"{name} := {_spelled(value)}" for name, value in syntax.definitions]
     constraints = [f"{_spelled(left)} == {_spelled(right)}" for left, right in syntax.constraints]
-    lines = [line.strip() for line in terms + definitions + constraints]
+    blocks = [f"efa({name}) {' '.join(factors)}" for name, factors in syntax.exploratory]
+    lines = [line.strip() for line in terms + definitions + constraints + blocks]
     return canonical(analysis) | {"model": lines} | scenario.population.data_digest(syntax.observed)
 
 

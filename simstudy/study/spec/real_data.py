@@ -101,7 +101,7 @@ class Resampled(Population):
             return None
         return PopulationMoments(sample.counts / sample.n, means, covariances).standardized(model)
 
-    def as_sample(self, model: Model) -> Sample:
+    def as_sample(self, model: Model, n: int = 0) -> Sample:
         return self._as_draw(self.cases).as_sample(model)
 
     def _as_draw(self, groups: list[np.ndarray]) -> Draw:

@@ -24,7 +24,7 @@ DIAGNOSTICS = (
 )
 NAMES = ("parameter", "group", "kind", "label")
 VALUES = ("estimate", "se", "lower", "upper", "standardized", "p_positive", "hdi_level", "inclusion")
-TRUTHS = ("truth", "true_standardized")
+TRUTHS = ("truth", "true_standardized", "selected_truth")
 
 FIT_TYPES = {
     "replication": pa.int32(),
@@ -65,7 +65,7 @@ class ParameterRows:
         """The columns of true values, from those by (parameter, group)."""
         keys = [(p.name, p.group) for p in self.parameters]
         columns = (np.array([own.get(key, np.nan) for key in keys], dtype=float) for own in (values, standardized))
-        return dict(zip(TRUTHS, columns, strict=True))
+        return dict(zip(TRUTHS, columns, strict=False))
 
 
 class FitRecord(NamedTuple):

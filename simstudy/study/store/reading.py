@@ -184,6 +184,8 @@ class Reader:
             codes, order = pd.factorize(columns[name])
             known = list(words[name])
             columns[name] = pd.Categorical.from_codes(codes, pd.Index([known[code] for code in order], dtype=str))
+        if np.isnan(columns["selected_truth"]).all():
+            del columns["selected_truth"]
         keys = {name: self.fits[name].array.repeat(count) for name in (*self.factors, "replication", "method")}
         fit = np.repeat(np.arange(len(count), dtype=np.int32), count)
         return pd.DataFrame(keys | {k: v for k, v in columns.items() if k not in keys} | {"fit": fit}, copy=False)

@@ -124,14 +124,16 @@ class OrdinalLeastSquares(Generative):
     def chi_square(self, sample: Sample, theta: np.ndarray | None, free: np.ndarray, logl: float) -> float:
         return np.nan if theta is None else sample.n * float(self.values(theta, self.data(sample)))
 
-    def scaled_test(self, sample: Sample, theta: np.ndarray, free: np.ndarray) -> ScaledTest:
+    def scaled_test(self, sample: Sample, theta: np.ndarray, free: np.ndarray, npar: int) -> ScaledTest | None:
         """With G = W^½ΓW^½ and the projector M off the model's directions, χ² is a mixture with the weights eig(MG)."""
         basis = _orthonormal(self._whitened_jacobian(sample, theta)[:, free])
+        if basis.shape[1] != npar:
+            return None
         blocks, outer = self._whitened_gamma(sample), self._times_gamma(sample, basis)
         inner = basis.T @ outer
         first = sum(map(np.trace, blocks)) - np.trace(inner)
         second = sum(np.vdot(block, block) for block in blocks) - 2 * np.vdot(outer, outer) + np.vdot(inner, inner)
-        return ScaledTest.of_mixture(first, second, sample.model.moments - free.sum())
+        return ScaledTest.of_mixture(first, second, sample.model.moments - npar)
 
     def baseline_scaled_test(self, sample: Sample) -> ScaledTest:
         zero = self._zero_in_baseline(sample)

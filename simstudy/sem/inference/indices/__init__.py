@@ -56,8 +56,9 @@ class Fitted:
             return None
         if self.scaling is not None:
             return ScaledTest(self.scaling)
-        is_whole = self.theta is not None and self.npar == self.free.sum()
-        return self.discrepancy.scaled_test(self.sample, self.theta, self.free) if is_whole else None
+        if self.theta is None or self.npar % 1:
+            return None
+        return self.discrepancy.scaled_test(self.sample, self.theta, self.free, int(self.npar))
 
     @property
     def baseline(self) -> tuple[float, int]:

@@ -1,0 +1,2 @@
+# The group lasso.
+use: group_lasso

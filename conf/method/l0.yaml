@@ -1,0 +1,2 @@
+# The best subset.
+use: l0

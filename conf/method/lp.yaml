@@ -1,0 +1,2 @@
+# The Lp penalty.
+use: lp
