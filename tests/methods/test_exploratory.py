@@ -5,7 +5,9 @@ import pytest
 
 import simstudy
 from simstudy.methods.bayesian import method
+from simstudy.methods.penalized.submodel import Submodel
 from simstudy.populations.registry import build_population
+from simstudy.sem.model.exploratory import echelon_form, rotated
 from simstudy.sem.model.symmetry import exchangeable_factors
 
 POPULATION = {"use": "efa", "factors": 2, "cross_loadings": 1}
@@ -37,6 +39,16 @@ def test_a_rotation_follows_the_units_of_the_items():
     assert second.columns["standardized"] == pytest.approx(first.columns["standardized"], abs=1e-5)
     assert second.columns["se"][:8] / 10.0 ** np.arange(-3, 5) == pytest.approx(first.columns["se"][:8], rel=1e-3)
     assert (loadings(first)[0, :4] > 0.5).all() and (loadings(first)[1, 4:] > 0.5).all()
+
+
+@pytest.mark.parametrize("rotation", ["geomin", "varimax"])
+def test_standard_errors_are_those_of_differentiating_the_rotation(rotation):
+    fit = simstudy.fit(data=DATA, rotation=rotation, **ANALYSIS)
+    start, free = echelon_form(fit.model, fit.theta)
+    plain = fit.method.fit_subset(fit.sample, Submodel(free), start)
+    steps = 1e-3 * np.eye(len(free))[free]
+    jacobian = np.array([rotated(fit.model, plain.theta + step) - rotated(fit.model, plain.theta - step) for step in steps]) / 2e-3
+    assert jacobian.T @ plain.covariance[free][:, free] @ jacobian == pytest.approx(fit.covariance, abs=1e-5)
 
 
 def test_groups_with_equal_loadings_share_one_rotation():

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from simstudy.methods.penalized.intervals.debiased import wald_limits
-from simstudy.methods.penalized.ml import MaximumLikelihood
+from simstudy.methods.penalized.ml import MaximumLikelihood, WaldFit
 from simstudy.methods.penalized.quadratic import proximal_step
 from simstudy.methods.penalized.tuning import Selection
 from simstudy.numerics import Array
@@ -24,6 +24,7 @@ from simstudy.sem.inference.identification import expected_hessian
 
 _NEAR, _FAR = 1e-4, 8.0  # in standard errors: the distances between which an end is sought. Beyond 8 it has no effect
 _BISECTIONS = 9
+_SLACK = 1.0  # in the criterion's unit
 _RIVALS = 30.0  # a point of the path whose criterion is this far above the best is taken never to win
 
 
@@ -42,7 +43,12 @@ class _Lasso(NamedTuple):
 def polyhedral(fit: Any, selection: Selection, unpenalized: MaximumLikelihood) -> dict[str, np.ndarray]:
     """The limits of each selected parameter. One that is not penalized gets the selected model's Wald limits."""
     sample, model, path, point = fit.sample, fit.model, fit.solved, selection.point
-    theta, gradient, basis = path.points.theta[point], path.points.gradient[point], path.submodel(point).basis
+    theta, selected = path.points.theta[point], path.submodel(point)
+    refit, basis = unpenalized.fit_subset(sample, selected, theta), selected.basis
+    if not isinstance(refit, WaldFit) or refit.theta is None or refit.covariance is None:
+        fit.status = "not_converged"
+        fit.note("The selected model has no unpenalized fit, on which its intervals could rest.")
+        return {}
     discrepancy, expected = discrepancy_of(model), expected_hessian(sample, theta)
     hessian = discrepancy.information(sample, theta, expected)
     inverse = basis @ scaled_inverse(basis.T @ hessian @ basis) @ basis.T
@@ -50,7 +56,7 @@ def polyhedral(fit: Any, selection: Selection, unpenalized: MaximumLikelihood) -
         spread = 4 * discrepancy.score_products(sample, theta) / sample.n
     else:
         spread = 4 * discrepancy.score_covariance(sample, theta, hessian) / sample.n
-    centre, covariance = theta - inverse @ gradient, inverse @ spread @ inverse
+    centre, covariance = refit.theta, refit.covariance
     limits, chosen = (
         wald_limits(fit, centre, covariance, np.zeros(len(theta), dtype=bool)),
         model.penalized & (theta != 0),
@@ -60,7 +66,7 @@ def polyhedral(fit: Any, selection: Selection, unpenalized: MaximumLikelihood) -
         errors = np.sqrt(np.diag(covariance)[chosen])
         lasso, profile = _profiled(fit, selection, hessian)
         directions = np.zeros((2, *lasso.hessian.shape))
-        directions[1, : len(errors)] = (profile @ spread @ inverse[:, chosen] / errors).T
+        directions[1, : len(errors)] = (profile @ spread @ inverse / np.sqrt(np.diag(inverse @ spread @ inverse) + 1e-300)).T[chosen]
         directions[0] = -directions[1]
         rivals = int((lasso.lambdas >= 0).sum())
         below, above = np.asarray(_stretches(lasso, directions, len(errors), rivals))[:, : len(errors)]
@@ -115,7 +121,8 @@ def _stretches(lasso: _Lasso, directions: Array, count: Array, rivals: Array) ->
         return jnp.where(same < 1e300, other - same, -jnp.inf)
 
     # The quadratic may rank the observed selection a little below another, and the real criterion has not.
-    handicap = jnp.minimum(lead(lasso.linear) - 1e-9, 0.0)
+    observed = lead(lasso.linear)
+    handicap = jnp.where(observed > 0, 0.0, observed - _SLACK)
 
     def next_end(index: Array, found: Array) -> Array:
         place = index % 2, index // 2
@@ -137,7 +144,7 @@ def _stretches(lasso: _Lasso, directions: Array, count: Array, rivals: Array) ->
 def _means_with(probabilities: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
     """The means μ at which N(μ, 1), truncated to (lower, upper), has these probabilities below 0.
 
-    One that lies over 100 away is infinite: the data then say nothing on that side.
+    An outer limit that lies over 100 away is infinite: the data then say nothing on that side.
     """
     low, high = np.full((2, *np.broadcast_shapes(probabilities.shape, lower.shape)), [[[-100.0]], [[100.0]]])
     for _ in range(30):
@@ -145,7 +152,7 @@ def _means_with(probabilities: np.ndarray, lower: np.ndarray, upper: np.ndarray)
         below, above = _log_mass(lower - mean, -mean), _log_mass(-mean, upper - mean)
         is_low = special.expit(below - above) > probabilities
         low, high = np.where(is_low, mean, low), np.where(is_low, high, mean)
-    return np.where(np.abs(mean) > 99.9, np.inf * mean, mean)
+    return np.where((np.abs(mean) > 99.9) & (mean * (probabilities - 0.5) < 0), np.inf * mean, mean)
 
 
 def _log_mass(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

@@ -42,9 +42,11 @@ def test_one_predictor_has_the_truncated_normal_s_interval():
     variance = ((y - row["estimate"] * x) ** 2).mean()
     slope, error, edge = x @ y / (x @ x), np.sqrt(variance / (x @ x)), 0.3 * variance / 2 / x.var(ddof=0)
 
+    distance, error = (slope - edge) / error, np.sqrt(((y - slope * x) ** 2).mean() / (x @ x))
+
     def limit(probability):
-        return optimize.brentq(
-            lambda mean: stats.truncnorm.cdf(slope, (edge - mean) / error, np.inf, mean, error) - probability, -5, 5
+        return slope + error * optimize.brentq(
+            lambda mean: stats.truncnorm.cdf(0, -distance - mean, np.inf, mean) - probability, -20, 20
         )
 
     assert row[["lower", "upper"]].tolist() == pytest.approx([limit(0.975), limit(0.025)], abs=0.03 * error)

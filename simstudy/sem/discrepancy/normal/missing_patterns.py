@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from simstudy.numerics import Array
 from simstudy.numerics.backend import as_one_kernel, jax, jnp
 
-_BATCH_SIZE = 32  # blocks that are swept together. They are sorted, so they lack about equally many variables
+_BATCH_SIZE = 128  # blocks that are swept together. They are sorted, so they lack about equally many variables
 
 
 class SweepSums(NamedTuple):
     """Sums over the blocks and their swept variables, with w a block's weight and s = Kr for each of its rows."""
 
     log_determinant: Array  # (): Σ w log K_jj
-    squares: Array  # (variable, variable): Σ w uuᵀ + Σ ssᵀ. Σ ssᵀ is several times faster here than as one product
+    squares: Array  # (variable, variable): Σ w uuᵀ + Σ ssᵀ
 
 
 def sweep_missing(inverse: Array, missing: Array, weight: Array, scaled: Array) -> tuple[SweepSums, Array]:
@@ -51,7 +51,7 @@ def sweep_missing(inverse: Array, missing: Array, weight: Array, scaled: Array) 
             u = column * jax.lax.rsqrt(pivot)
             sums = SweepSums(
                 sums.log_determinant + (weight * jnp.log(pivot)).sum(),
-                sums.squares + (u[:, None] * (u * weight)).sum(axis=-1),
+                sums.squares + u @ (u * weight).T,
             )
             return (
                 j,
@@ -62,7 +62,7 @@ def sweep_missing(inverse: Array, missing: Array, weight: Array, scaled: Array) 
 
         state = (jnp.full(batch_size, -1), jnp.zeros((size, size, batch_size)), sums, scaled)
         _, _, sums, scaled = jax.lax.fori_loop(0, missing.sum(axis=0).max(), sweep_next, state)
-        squares = (scaled[:, :, None] * scaled[:, None]).sum(axis=-1).sum(axis=0)
+        squares = (scaled @ scaled.mT).sum(axis=0)
         return sums._replace(squares=sums.squares + squares), scaled
 
     def split(array: Array) -> Array:

@@ -175,9 +175,10 @@ def _truncated(values: Array, mean: Array, sd: Array, own: tuple[Array, Array, A
     """
     lower, upper, noise = own
     scale = jnp.where(lower + upper > 2 * mean, -sd, sd)  # probabilities are precise in the lower tail
-    first, last, here = (jax.scipy.special.ndtr((at - mean) / scale) for at in (lower, upper, values))
+    scale *= np.sqrt(2)  # erfc gives twice the probability, and is faster than `ndtr`
+    first, last, here = (jax.lax.erfc((mean - at) / scale) for at in (lower, upper, values))
     quantile = 1 - jnp.abs(1 - jnp.abs((last - here) / (last - first) + noise))
-    moved = mean + scale * jax.scipy.special.ndtri(first + quantile * (last - first))
+    moved = mean + scale * jax.lax.erf_inv(first + quantile * (last - first) - 1)
     return jnp.where(jnp.isfinite(moved), moved.clip(lower, upper), values)
 
 
