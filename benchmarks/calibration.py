@@ -44,6 +44,20 @@ def _spike_slab(rng, size):
     return rng.normal(0, 0.02 ** (1 - gate) * 0.5**gate)
 
 
+def _blocks(rng, size):
+    """x1 and x2 share a global scale, of which x2 has a third. x3 has its own."""
+    scales = _half_cauchy(rng, (size[0], 2), 0.3)[:, [0, 0, 1]] / [1, 3, 1]
+    return rng.normal(0, scales * _half_cauchy(rng, size))
+
+
+def _sets(rng, size):
+    """x1 and x2 share a local scale too."""
+    shared = _half_cauchy(rng, (size[0], 1), 0.3) * _half_cauchy(rng, (size[0], 1))
+    return np.hstack([rng.normal(0, shared, (size[0], 2)), rng.laplace(0, 0.3, (size[0], 1))])
+
+
+_SETS = {"f~x[12]": {"by": "outcome"}, "f~x3": {"use": "bayes_lasso", "scale": 0.3}}
+
 # label -> (method, settings, draws of the weights with shape (draw, weight))
 CASES = {
     "bayes": ("bayes", {"priors": PRIORS | _STUDENT}, lambda r, s: 0.2 + 0.5 * r.standard_t(4, s)),
@@ -56,6 +70,8 @@ CASES = {
     "horseshoe_plus": ("horseshoe_plus", {}, _horseshoe_plus),
     "regularized_horseshoe": ("regularized_horseshoe", {"expected_nonzero": 1}, _regularized),
     "spike_slab": ("spike_slab", {}, _spike_slab),
+    "blocks": ("horseshoe", {"global_scale": 0.3, "blocks": ["f~x[12]", "f~x3"], "weights": {"f~x2": 3}}, _blocks),
+    "sets": ("horseshoe", {"global_scale": 0.3, "blocks": _SETS}, _sets),
 }
 
 

@@ -1,6 +1,7 @@
 """Single fits, against the peers. Each function prints its comparison, and returns the fastest peer's figure."""
 
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -19,10 +20,10 @@ import simstudy
 from simstudy.sem.discrepancy import discrepancy_of
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, list[float], list[Any]]:
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, list[float], list[Any]]:
     """The seconds of the first call, those of later ones that fill two seconds, and the later fits. Tables count."""
     seconds, fits = [], []
-    while sum(seconds[1:]) < 2:
+    while sum(seconds[1:]) < 2 or len(fits) <= repeats:
         began = time.perf_counter()
         fits.append(fit := work())
         _ = fit.estimates, fit.measures, fit.path
@@ -94,7 +95,7 @@ def posterior(workload: Workload, prior: str) -> float:
         return np.nan
     seeds, firsts, seconds, fits, theirs = count(), [], [], [], {}
     for name, accept in product(samplers, workload.accept):
-        first, more_seconds, more_fits = timed(lambda: workload.fit(prior, priors=workload.priors, seed=next(seeds)))
+        first, more_seconds, more_fits = timed(lambda: workload.fit(prior, priors=workload.priors, seed=next(seeds)), 4)
         firsts, seconds, fits = [*firsts, first], seconds + more_seconds, fits + more_fits
         theirs[name, accept] = samplers[name].sample(workload, prior, accept, seed=1)
     total = {key: sum(fit.measures[key] for fit in fits) for key in ("ess_bulk", "divergences", "draws")}
@@ -119,7 +120,8 @@ def missing(workload: Workload) -> None:
     is_lost = np.random.default_rng(1).random(workload.data.shape) < 0.2 * workload.data.columns.str.startswith("y")
     both, seeds = (workload, replace(workload, data=workload.data.mask(is_lost))), count()
     for method in ("lasso", "horseshoe"):
-        runs = [timed(lambda own=own, method=method: own.fit(method, seed=next(seeds))) for own in both]
+        with warnings.catch_warnings(action="ignore", category=simstudy.DataWarning):
+            runs = [timed(lambda own=own, method=method: own.fit(method, seed=next(seeds)), 4) for own in both]
         whole, holed = (median(seconds) for _, seconds, _ in runs)
         print(f"20% missing, {workload.name}, {method}: {holed:.3f} s against {whole:.3f} s, ratio {holed / whole:.1f}")
     whole, holed = (sum(fit.measures["ess_bulk"] for fit in fits) / sum(seconds) for _, seconds, fits in runs)

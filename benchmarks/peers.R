@@ -1,6 +1,7 @@
-# Times one R package on one workload: Rscript peers.R PACKAGE FOLDER. See r_peers.py, which writes the folder.
+# Times one R package on one workload: Rscript peers.R TASK FOLDER. See r_peers.py, which writes the folder.
 arguments <- commandArgs(TRUE)
-package <- arguments[1]
+task <- arguments[1]
+package <- switch(task, rotation = "lavaan", blocks = , debiased = , polyhedral = "lslx", task)
 setwd(arguments[2])
 suppressMessages(library(lavaan))
 suppressMessages(library(package, character.only = TRUE))
@@ -24,7 +25,32 @@ timed <- function(work) {
   list(seconds = median(seconds), result = result)
 }
 
-if (package == "lavaan") {
+lslx_syntax <- function(lines) paste(gsub("\\bb[0-9]+\\*", "", gsub("pen[0-9]+", "pen()", lines)), collapse = "\n")
+
+if (task == "rotation") {
+  run <- timed(function() parameterEstimates(sem(model, data, rotation = "geomin", rotation.args = list(rstarts = 30))))
+  values <- subset(run$result, op == "=~")
+} else if (task == "blocks") {
+  run <- timed(function() {
+    fit <- lslx$new(lslx_syntax(model), data, verbose = FALSE)
+    # The first block acts on f1 or i.
+    rows <- fit$extract_specification()
+    second <- rownames(rows)[rows$type == "pen" & !grepl("<-f1/|^i<-", rownames(rows))]
+    fit$penalize_coefficient(second, penalty = "lasso", set = 2, verbose = FALSE)
+    fit$fit("lasso", lambda_grid = lambdas, verbose = FALSE)
+    fit
+  })
+  at <- function(a, b) run$result$extract_numerical_condition(lambda = list(a, b), delta = list(1, 1), include_faulty = TRUE)
+  values <- expand.grid(second = lambdas, first = lambdas)
+  values$objective <- mapply(at, values$first, values$second)["objective_value", ]
+} else if (task %in% c("debiased", "polyhedral")) {
+  run <- timed(function() {
+    fit <- plsem(lslx_syntax(model), data, penalty_method = "lasso", lambda_grid = lambdas, verbose = FALSE)
+    inference <- if (task == "debiased") "naive" else task
+    fit$test_coefficient("bic", standard_error = "expected_information", debias = "one_step", inference = inference)
+  })
+  values <- run$result
+} else if (package == "lavaan") {
   run <- timed(function() parameterEstimates(sem(model, data, ordered = if (length(ordered)) ordered)))
   values <- with(run$result, data.frame(name = paste0(lhs, op, rhs), est, se))
 } else if (package == "lessSEM") {
@@ -32,8 +58,7 @@ if (package == "lavaan") {
   run <- timed(function() lessSEM::lasso(start, regularized = penalized, lambdas = lambdas))
   values <- run$result@parameters
 } else if (package == "lslx") {
-  text <- paste(gsub("\\bb[0-9]+\\*", "", gsub("pen[0-9]+", "pen()", model)), collapse = "\n")
-  settings <- list(text, data, penalty_method = "lasso", lambda_grid = lambdas, verbose = FALSE)
+  settings <- list(lslx_syntax(model), data, penalty_method = "lasso", lambda_grid = lambdas, verbose = FALSE)
   if (length(ordered)) {
     settings$ordered_variable <- ordered
     # For polychorics lslx 0.6.11 asks for a kind of standard error that lavaan 0.6.14 refuses.

@@ -37,17 +37,17 @@ def syntax(model: Model) -> str:
     return "\n".join(lines) + "\n"
 
 
-def run(package: str, workload: Workload, model: Model) -> tuple[float, pd.DataFrame | None]:
-    """The seconds that the package took, infinite if it was stopped, and its answers."""
+def run(task: str, workload: Workload, model: Model, patience: int = PATIENCE) -> tuple[float, pd.DataFrame | None]:
+    """The seconds that a task of peers.R took, infinite if it was stopped, and its answers."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         workload.data.to_csv(folder / "data.csv", index=False)
-        (folder / "model.lav").write_text(syntax(model))
+        (folder / "model.lav").write_text(workload.model + "\n" if task == "rotation" else syntax(model))
         np.savetxt(folder / "lambdas.txt", workload.lambdas)
         (folder / "ordered.txt").write_text("".join(f"{name}\n" for name in model.categories))
-        command = ["Rscript", str(Path(__file__).with_name("peers.R")), package, name]
+        command = ["Rscript", str(Path(__file__).with_name("peers.R")), task, name]
         try:
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=PATIENCE)
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL, timeout=patience)
         except subprocess.TimeoutExpired:
             return np.inf, None
         return float((folder / "seconds.txt").read_text()), pd.read_csv(folder / "values.csv")

@@ -12,6 +12,8 @@ SMALL = {
     "calibration_of_redrawing.py 300": ("2 binary", "binary"),
     "gpu.py": ("mimic lasso --share 0.004 --batch 4 --device cpu", "differ by at most"),
     "convergence.py REPLICATIONS STUDY": ("1 correlated methods=ml,horseshoe", "converged %"),
+    "coverage.py 1000": ("3 split polyhedral", "selected_coverage"),
+    "structure.py": ("fusion", "Fusion of intercepts"),
     "faults.py": ("--kills 4", "bit-identical"),
     "scale.py memory": ("memory --share 0.03", "334 fits (334 ok)"),
     "scale.py overhead": ("overhead --share 0.01", "recording a fit"),

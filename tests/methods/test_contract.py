@@ -24,15 +24,26 @@ def problem(family):
     model = compile_model(Analysis(**population.analysis), population.groups, population.incomplete)
     truth = population.truth(model)
     # With every cross-loading free only the prior holds the rotation, along which NUTS takes longer as N grows.
-    draw = population.draw(500 if family == "cfa" else 2000, np.random.default_rng(1))
+    draw = population.draw(500 if family in ("cfa", "efa") else 2000, np.random.default_rng(1))
     return Sample.from_columns(model, *draw), truth
+
+
+# Intercepts have no predictor, and only shrinkage can take the place of a rotation.
+REFUSED = [("invariance", "group_lasso"), ("efa", "bayes")]
 
 
 def pairs(families, names):
     """Each prior compiles for each family, so only those on the MIMIC model are not long."""
     for family, name in product(families, names):
         is_long = issubclass(method_class(name), simstudy.ShrinkagePrior) and family != "mimic"
-        yield pytest.param(family, name, marks=pytest.mark.long if is_long else ())
+        if (family, name) not in REFUSED:
+            yield pytest.param(family, name, marks=pytest.mark.long if is_long else ())
+
+
+@pytest.mark.parametrize(("family", "name"), REFUSED)
+def test_a_pair_that_cannot_work_is_refused(family, name):
+    with pytest.raises(simstudy.InputError, match=r"by=predictor needs|Choose a shrinkage prior"):
+        make_method(name, {}).check(problem(family)[0].model)
 
 
 @pytest.mark.parametrize(("family", "name"), list(pairs(FAMILIES, METHODS)))
@@ -52,7 +63,8 @@ def test_contract(family, name):
     assert table["penalized"].any()
     true = np.array([truth.standardized[key] for key in zip(table["parameter"], table["group"], strict=True)])
     # Ridge spreads a cross-loading over its neighbours, whatever N is.
-    assert np.abs(table["standardized"] - true).max() < (0.3 if family == "cfa" else 0.15)
+    order = np.sort if family == "efa" else np.asarray  # only a study puts exploratory factors in the true order
+    assert np.abs(order(table["standardized"]) - order(true)).max() < (0.3 if family in ("cfa", "efa") else 0.15)
     assert np.isfinite([fit.measures[key] for key in ("logl", "npar", "df", "chisq", "bic", "rmsea")]).all()
     if table["se"].notna().any():
         assert ((table["lower"] < table["upper"]) & (table["se"] > 0)).all()

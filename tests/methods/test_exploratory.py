@@ -47,7 +47,10 @@ def test_standard_errors_are_those_of_differentiating_the_rotation(rotation):
     start, free = echelon_form(fit.model, fit.theta)
     plain = fit.method.fit_subset(fit.sample, Submodel(free), start)
     steps = 1e-3 * np.eye(len(free))[free]
-    jacobian = np.array([rotated(fit.model, plain.theta + step) - rotated(fit.model, plain.theta - step) for step in steps]) / 2e-3
+    jacobian = (
+        np.array([rotated(fit.model, plain.theta + step) - rotated(fit.model, plain.theta - step) for step in steps])
+        / 2e-3
+    )
     assert jacobian.T @ plain.covariance[free][:, free] @ jacobian == pytest.approx(fit.covariance, abs=1e-5)
 
 
@@ -56,6 +59,16 @@ def test_groups_with_equal_loadings_share_one_rotation():
     fit = simstudy.fit(data=data, group="g", group_equal="loadings", **ANALYSIS)
     assert (fit.status, fit.measures["df"]) == ("ok", 2 * 13 + 12)
     assert loadings(fit)[:2] == pytest.approx(loadings(simstudy.fit(data=DATA, **ANALYSIS)), abs=0.06)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["ml", "mcp", "horseshoe"])
+@pytest.mark.parametrize("kind", [{"missing": {"rate": 0.2}}, {"likert": {"categories": 4}}], ids=str)
+def test_factors_are_found_with_missing_cells_and_ordinal_items(name, kind, tmp_path):
+    study = {"seed": 1, "replications": 2, "conditions": {"n": [600]}, "population": POPULATION | kind}
+    study |= {"analysis": {"ordered": "likert" in kind}, "methods": {name: {}}}
+    fits = simstudy.run(study, out=tmp_path, jobs=1, progress=False).fits
+    assert (fits["status"] == "ok").all() and fits["congruence"].min() > 0.97
 
 
 @pytest.mark.long

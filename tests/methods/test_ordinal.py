@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibration_of_redrawing import CASES, binary, calibrate
+from scipy import stats
 
 import simstudy
 from simstudy.methods.bayesian.target import AugmentedPosterior
 from simstudy.methods.registry import method_class, method_names
+from simstudy.numerics.backend import jnp
 from simstudy.populations.registry import build_population
 from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.discrepancy.sampling import continuous
+from simstudy.sem.discrepancy.sampling.ordered import _truncated
 
 POPULATION = {"use": "cfa", "cross_loadings": 1, "cross_loading_size": 0.4, "likert": {"thresholds": [-0.5, 0.8]}}
 ANALYSIS = build_population(POPULATION).analysis | {"ordered": True}
@@ -41,6 +44,16 @@ def test_every_penalty_and_rule_finds_the_cross_loading(settings):
     fit = simstudy.fit(data=DATA, **ANALYSIS, **settings)
     assert (fit.status, largest_cross_loading(fit)) == ("ok", true_cross_loading())
     assert np.isnan(fit.measures["logl"]) and fit.measures["srmr"] < 0.1
+
+
+@pytest.mark.parametrize(("lower", "upper"), [(-1e100, 0.3), (-0.2, 0.1), (1.0, 1.01), (9.0, 1e100), (-1e100, 1e100)])
+def test_a_step_keeps_the_truncated_normal(lower, upper):
+    rng, law = np.random.default_rng(1), stats.truncnorm(max(lower, -50), min(upper, 50))
+    values = before = law.rvs(50_000, random_state=rng)
+    for _ in range(5):
+        noise = rng.uniform(-0.5, 0.5, len(values)).astype(np.float32)
+        values = np.asarray(_truncated(jnp.asarray(values), jnp.zeros(()), 1.0, (lower, upper, noise)))
+    assert stats.kstest(values, law.cdf).pvalue > 0.001 and abs(np.corrcoef(values, before)[0, 1]) < 0.2
 
 
 def test_a_path_meets_the_optimality_conditions_by_finite_differences():

@@ -66,7 +66,9 @@ def polyhedral(fit: Any, selection: Selection, unpenalized: MaximumLikelihood) -
         errors = np.sqrt(np.diag(covariance)[chosen])
         lasso, profile = _profiled(fit, selection, hessian)
         directions = np.zeros((2, *lasso.hessian.shape))
-        directions[1, : len(errors)] = (profile @ spread @ inverse / np.sqrt(np.diag(inverse @ spread @ inverse) + 1e-300)).T[chosen]
+        directions[1, : len(errors)] = (
+            profile @ spread @ inverse / np.sqrt(np.diag(inverse @ spread @ inverse) + 1e-300)
+        ).T[chosen]
         directions[0] = -directions[1]
         rivals = int((lasso.lambdas >= 0).sum())
         below, above = np.asarray(_stretches(lasso, directions, len(errors), rivals))[:, : len(errors)]

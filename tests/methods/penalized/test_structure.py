@@ -202,6 +202,25 @@ def test_waves_are_fused_and_refitted_with_their_ties():
     assert found.loc["diff(y2~x1,y1~x1)", "estimate"] == 0
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["missing", "ordinal"])
+def test_every_structure_goes_with_groups_and_each_kind_of_data(kind, tmp_path):
+    model = "f =~ .8*y1 + .8*y2 + .8*y3 + .8*y4; f ~ .6*x1 + 0*x2 + 0*x3"
+    population = {"model": model, "standardized": True, "groups": 2}
+    population |= {"missing": {"rate": 0.2}} if kind == "missing" else {"likert": {"categories": 3}}
+    analysis = {"model": f"{ITEMS}; f ~ x1 + x2 + x3", "penalize": ["regressions"], "group": "group"}
+    analysis |= {"ordered": kind == "ordinal"}
+    blocks = {"blocks": {"f~x[12]": None, "f~x3": None}, "weights": {"f~x2": 2}}
+    methods = {"group_lasso": {}, "lp": {}, "l0": {}, "blocks": {"use": "mcp", "n_lambdas": 8} | blocks}
+    methods |= {"fused": {"use": "lasso", "analysis": {"penalize": ["pairwise(regressions)"]}}}
+    methods |= {"horseshoe": blocks | {"by": "predictor"}}
+    study = {"seed": 1, "replications": 2, "conditions": {"n": [1600]}, "population": population, "analysis": analysis}
+    results = simstudy.run(study | {"methods": methods}, out=tmp_path, jobs=1, progress=False)
+    assert results.fits["status"].tolist() == ["ok"] * 12
+    rows = results.estimates.query("parameter.str.startswith('f~x')")
+    assert len(rows) == 72 and (rows["standardized"] - rows["true_standardized"]).abs().max() < 0.15
+
+
 @pytest.mark.parametrize(
     ("method", "options", "words"),
     [

@@ -175,10 +175,11 @@ def _truncated(values: Array, mean: Array, sd: Array, own: tuple[Array, Array, A
     """
     lower, upper, noise = own
     scale = jnp.where(lower + upper > 2 * mean, -sd, sd)  # probabilities are precise in the lower tail
-    scale *= np.sqrt(2)  # erfc gives twice the probability, and is faster than `ndtr`
-    first, last, here = (jax.lax.erfc((mean - at) / scale) for at in (lower, upper, values))
+    # Single precision takes under half the time, and has each probability to a millionth of itself out to 12 SD.
+    distances = (((mean - at) / (scale * np.sqrt(2))).clip(-20, 20) for at in (lower, upper, values))
+    first, last, here = (jax.lax.erfc(distance.astype(jnp.float32)) / 2 for distance in distances)
     quantile = 1 - jnp.abs(1 - jnp.abs((last - here) / (last - first) + noise))
-    moved = mean + scale * jax.lax.erf_inv(first + quantile * (last - first) - 1)
+    moved = mean + scale * jax.scipy.special.ndtri(first + quantile * (last - first))
     return jnp.where(jnp.isfinite(moved), moved.clip(lower, upper), values)
 
 
