@@ -1,4 +1,4 @@
-"""The coverage of 95% intervals after a lasso, with weak effects: python benchmarks/coverage.py [REPLICATIONS [METHOD ...]]
+"""The coverage of intervals after a lasso, with weak effects: python benchmarks/coverage.py [REPLICATIONS [METHOD ...]]
 
 A factor has ten predictors that correlate .3, with two weights each of .1, .2 and .3, at N = 200.
 """

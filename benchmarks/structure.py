@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from statistics import median
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", JAX_ENABLE_COMPILATION_CACHE="false")
@@ -37,13 +38,8 @@ def blocks():
     """The effects on two factors or the cross-loadings on the first factor and the rest, with 20 × 20 λ."""
     for name, selectors in {"growth": ["i~x*", "s~x*"], "cfa": ["f1=~*", "f[23]=~*"]}.items():
         own = replace(workloads()[name], lambdas=workloads()[name].lambdas[::2])
-        fit, values = compare(
-            "Two blocks",
-            lambda: own.fit("lasso", lambdas=own.lambdas, blocks=selectors),
-            "lslx",
-            "blocks",
-            own,
-        )
+        work = partial(own.fit, "lasso", lambdas=own.lambdas, blocks=selectors)
+        fit, values = compare("Two blocks", work, "lslx", "blocks", own)
         if values is not None:
             excess = fit.path["objective"].to_numpy() - values["objective"].to_numpy()
             print(f"  our objective less theirs is {excess.min():.0e} to {excess.max():.0e}")
@@ -53,11 +49,8 @@ def rotation():
     for own in (workloads()["cfa"], workloads()["cfa_24"], cfa("two_factors", 2, 5, 300)):
         factors = terms('efa("b")*f', range(1, own.factors + 1))
         model = f"{factors} =~ {terms('y', range(1, own.y.shape[1] + 1))}"
-        fit, values = compare(
-            "Geomin",
-            lambda: simstudy.fit(model, own.data, rotation_starts=30),  # noqa: B023
-            *("lavaan", "rotation", replace(own, model=model)),
-        )
+        work = partial(simstudy.fit, model, own.data, rotation_starts=30)
+        fit, values = compare("Geomin", work, "lavaan", "rotation", replace(own, model=model))
         if values is not None:
             ours = fit.estimates.query("parameter.str.contains('=~')")[["estimate", "se"]].to_numpy()
             gap = np.abs(np.sort(np.abs(ours), axis=0) - np.sort(np.abs(values[["est", "se"]]), axis=0)).max()
@@ -68,7 +61,7 @@ def intervals():
     """The path, the choice of λ and the intervals."""
     for own in map(workloads().get, ("growth", "mimic_15", "growth_5")):
         for name in ("debiased", "polyhedral"):
-            compare(name, lambda: own.fit("lasso", lambdas=own.lambdas, inference=name), "lslx", name, own)  # noqa: B023
+            compare(name, partial(own.fit, "lasso", lambdas=own.lambdas, inference=name), "lslx", name, own)
 
 
 def fusion():

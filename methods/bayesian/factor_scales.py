@@ -5,6 +5,9 @@ the factor by c divides its other loadings by c, and multiplies the paths into i
 curve is long when N is small, and NUTS crawls along it. So the factor's strongest free loading λ = ε sinh g carries the
 scale, c = cosh ĝ / cosh g with ĝ from the pilot, and every other parameter is sampled as it would be at c = 1. The
 change is exact for any ε and ĝ.
+
+Under the theta parameterization, an item's latent response is scaled by its residual variance in the same way. Its
+strongest loading carries that scale, which is then 1/c, unless it loads on a factor that has a carrier.
 """
 
 from functools import lru_cache
@@ -80,7 +83,7 @@ class FactorScales(NamedTuple):
 
 
 def find_carriers(sample: Sample, structure: Structure) -> Carriers:
-    """The carriers of the factors that are `_weakly_scaled`.
+    """The carriers of the factors that are `_weakly_scaled`, and of the `_scaled_items`.
 
     Each is the loading with the largest standardized start value, among those whose prior is on the whole real line.
     """
@@ -89,19 +92,21 @@ def find_carriers(sample: Sample, structure: Structure) -> Carriers:
     with_priors = list(enumerate(in_order, start=structure.deviance.working))
     place = {j: position for position, (j, shared) in with_priors if shared.support == "real"}
     factors: dict[int, list[tuple[int, int]]] = {}
-    for factor, candidates in _weakly_scaled(model).items():
+    for factor, candidates in (_weakly_scaled(model) | _scaled_items(model)).items():
         if usable := [j for j in candidates if j in place]:
             factors.setdefault(max(usable, key=lambda j: abs(starts.theta / starts.units)[j]), []).append(factor)
     pick = np.zeros((len(factors), structure.unshrunk))
     exponents = np.zeros((len(model.coordinates), len(factors)))
     for scale, (carrier, alike) in enumerate(factors.items()):
         pick[scale, place[carrier]] = 1
-        exponents[:, scale] = np.log2(_multipliers(model, alike, 2))
+        exponents[:, scale] = np.log2(_multipliers(model, alike, 0.5 if alike[0] in _scaled_items(model) else 2))
     exponents[list(factors)] = 0
     powers, shifts = np.zeros((structure.size, len(factors))), np.zeros_like(pick.T)
     powers[structure.unshrunk :] = exponents[list(structure.shrunk)]
     for position, (j, shared) in with_priors:
-        if shared.support == "real":
+        if shared.below and shared.below[shared.coordinates.index(j)] >= 0:
+            shifts[position] = exponents[j]  # u holds the logarithm of a threshold's distance from the one below
+        elif shared.support == "real":
             powers[position] = exponents[j]
         elif shared.support == "positive":
             shifts[position] = exponents[j] / POWERS.get(shared.on, 1)
@@ -133,6 +138,19 @@ def _multipliers(model: Model, factors: list[tuple[int, int]], c: float) -> np.n
     sd = np.ones((len(model.groups), len(model.columns) + len(model.latent)))
     sd[*np.transpose(factors)] = c
     return model.units(sd)[model.map.owners]
+
+
+@lru_cache(maxsize=64)
+def _scaled_items(model: Model) -> dict[tuple[int, int], list[int]]:
+    """For each (group, ordered item) whose residual variance is fixed, the coordinates of its loadings."""
+    (target, source), found = model.positions, dict[tuple[int, int], list[int]]()
+    group = np.array([row.group for row in model.rows])
+    is_fixed = (model.kinds == "variance") & ~model.map.basis[: len(group)].any(axis=1) & (not model.layout.delta)
+    for r in (r for r in np.flatnonzero(is_fixed) if model.rows[r].entry.lhs in model.categories):
+        loadings = np.flatnonzero((group == group[r]) & (target == target[r]) & (model.kinds == "loading"))
+        if not any((group[r], factor) in _weakly_scaled(model) for factor in source[loadings]):
+            found[int(group[r]), int(target[r])] = np.flatnonzero(model.map.basis[loadings].any(axis=0)).tolist()
+    return found
 
 
 @lru_cache(maxsize=64)
