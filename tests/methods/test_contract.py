@@ -33,9 +33,10 @@ REFUSED = [("invariance", "group_lasso"), ("efa", "bayes")]
 
 
 def pairs(families, names):
-    """Each prior compiles for each family, so only those on the MIMIC model are not long."""
+    """Each prior compiles for each family, so only those on the MIMIC model are not long. Exploratory paths are."""
     for family, name in product(families, names):
         is_long = issubclass(method_class(name), simstudy.ShrinkagePrior) and family != "mimic"
+        is_long |= family == "efa" and name not in ("ml", "lasso")
         if (family, name) not in REFUSED:
             yield pytest.param(family, name, marks=pytest.mark.long if is_long else ())
 
