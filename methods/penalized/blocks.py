@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from simstudy.methods.penalized.coupling import Groups
+from simstudy.methods.penalized.coupling import Groups, fusion_of
 from simstudy.methods.penalized.penalties import AnyBuiltin
 from simstudy.methods.penalized.search import solve_path
 from simstudy.methods.penalized.solver import Points, Problem
-from simstudy.methods.penalized.submodel import fusion_of
 from simstudy.methods.structure import by_coordinate, by_set
 from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.model.sample import Sample

@@ -7,6 +7,7 @@ import numpy as np
 
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jax, jnp
+from simstudy.sem.model.compiled import Model
 
 
 class Local(NamedTuple):
@@ -117,3 +118,12 @@ class Groups(NamedTuple):
         """What the kinks leave of the negative gradient in θ/u, with the shape (set, coordinate)."""
         left = -jnp.sign(gradient) * jnp.maximum(jnp.abs(gradient) - kink, 0.0)
         return jnp.where(self.members > 0, left / self.members, 0.0)
+
+
+def fusion_of(model: Model, weights: np.ndarray, units: np.ndarray, penalty: object) -> Fusion:
+    """The fusion of the model's `pairwise` sets. `weights` broadcast to (set, member, member), and `units` are θ's."""
+    is_member, size = model.fused >= 0, model.fused.shape[1]
+    weights = weights * is_member[:, None] * ~np.tri(size, dtype=bool)
+    common = np.exp(np.log(units[model.fused]).mean(axis=1, where=is_member))[:, None, None]
+    members = np.where(is_member, model.fused, len(model.coordinates))
+    return Fusion(members, weights.astype(float), common, np.full_like(common, np.nan), penalty)

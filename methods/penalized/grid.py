@@ -7,10 +7,10 @@ import numpy as np
 from simstudy.errors import InputError
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.solver import Points, Problem, local_shape
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.sem.inference.identification import expected_hessian
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
+from simstudy.sem.model.submodel import Submodel
 
 
 def null_fit(sample: Sample) -> Points:

@@ -5,7 +5,6 @@ import numpy as np
 from simstudy.methods.base import Fit, Method
 from simstudy.methods.penalized.ml import MaximumLikelihood
 from simstudy.methods.penalized.path import Path
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.methods.penalized.tuning import Selection
 from simstudy.methods.point import (
     NO_START,
@@ -17,6 +16,7 @@ from simstudy.methods.point import (
 )
 from simstudy.methods.record import IGNORE_SELECTION, SELECTED_MODEL
 from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.submodel import Submodel
 
 
 def conclude(

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import linalg, special
 
 from simstudy.methods.base import Fit, Method
+from simstudy.methods.penalized.coupling import fusion_of
 from simstudy.methods.penalized.penalties import AnyBuiltin
 from simstudy.methods.penalized.solver import Points, Problem, solve
-from simstudy.methods.penalized.submodel import Submodel, fusion_of
 from simstudy.methods.point import NO_START, mark_unidentified, point_fit, scattered_start, structurally_unidentified
 from simstudy.methods.registry import register
 from simstudy.schema import OpenShare
@@ -20,6 +20,7 @@ from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.exploratory import echelon_form, rotated, rotating_blocks, rotation_constraints
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
+from simstudy.sem.model.submodel import Submodel
 from simstudy.sem.model.symmetry import Symmetry
 
 _HOLDING = 1e3

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from simstudy.methods.penalized.solver import Points, Problem
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.numerics.definiteness import scaled_inverse
 from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.inference.criteria import information_criteria
 from simstudy.sem.inference.identification import expected_hessian, unidentified, without_effect
 from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.submodel import Submodel
 
 
 @dataclass

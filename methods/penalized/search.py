@@ -5,7 +5,6 @@ import numpy as np
 from simstudy.methods.penalized.grid import lambda_grid, null_fit
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.solver import Points, Problem, solve
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.methods.point import scattered_start
 from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.inference.criteria import information_criteria
@@ -15,6 +14,7 @@ from simstudy.sem.model.compiled import Model
 from simstudy.sem.model.exploratory import echelon_form, rotated, rotating_blocks
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
+from simstudy.sem.model.submodel import Submodel
 
 _SEARCH_LAMBDAS = 16
 _RUNAWAY = 100.0  # the size of a covariance, in its own unit, that shows an objective without a minimum

@@ -8,7 +8,6 @@ from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.penalties import AnyBuiltin
 from simstudy.methods.penalized.search import aligned, keep_better, solve_path
 from simstudy.methods.penalized.solver import Points, Problem, solve
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.numerics import Array
 from simstudy.numerics.backend import jnp
 from simstudy.numerics.definiteness import scaled_inverse
@@ -16,6 +15,7 @@ from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.inference.identification import expected_hessian, unidentified, without_effect
 from simstudy.sem.model.sample import Sample
 from simstudy.sem.model.starts import start_values
+from simstudy.sem.model.submodel import Submodel
 
 _STEEP = 1e12  # stands for the slope at 0
 _TRIALS = 3  # of the moves that the quadratic approximation ranks best

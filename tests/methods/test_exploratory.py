@@ -5,9 +5,9 @@ import pytest
 
 import simstudy
 from simstudy.methods.bayesian import method
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.populations.registry import build_population
 from simstudy.sem.model.exploratory import echelon_form, rotated
+from simstudy.sem.model.submodel import Submodel
 from simstudy.sem.model.symmetry import exchangeable_factors
 
 POPULATION = {"use": "efa", "factors": 2, "cross_loadings": 1}

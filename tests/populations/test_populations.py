@@ -17,7 +17,7 @@ from simstudy.sem.model.compiled import compile_model
 from simstudy.sem.model.layout import observed_moments
 from simstudy.sem.syntax.options import Analysis
 
-FAMILIES = ["cfa", "mimic", "growth", "mediation", "regression", "invariance"]
+FAMILIES = ["cfa", "efa", "mimic", "growth", "mediation", "regression", "invariance"]
 
 
 def covariance(block):

@@ -5,11 +5,11 @@ import numpy as np
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.penalties.lasso import Lasso
 from simstudy.methods.penalized.penalties.ridge import Ridge
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.methods.registry import register
 from simstudy.schema import Positive
 from simstudy.sem.inference.identification import expected_hessian, unidentified
 from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.submodel import Submodel
 
 
 @register("adaptive_lasso")

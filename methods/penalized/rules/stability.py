@@ -7,11 +7,11 @@ import pydantic
 
 from simstudy.methods.penalized.ml import maximize
 from simstudy.methods.penalized.path import Path
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.methods.penalized.tuning import Search, Selection, TuningRule, tuning_rule
 from simstudy.schema import Count
 from simstudy.sem.discrepancy import discrepancy_of
 from simstudy.sem.inference.criteria import extended_bic, information_criteria
+from simstudy.sem.model.submodel import Submodel
 
 
 @tuning_rule("stability")

@@ -118,15 +118,15 @@ class Discrepancy(ABC):
         """The scale of the information criteria: log L at each row of `thetas`, whose `values` are known."""
 
     @abstractmethod
-    def chi_square(self, sample: Sample, theta: np.ndarray | None, free: np.ndarray, logl: float) -> float:
-        """The test statistic of a fit in which the `free` coordinates were estimated."""
+    def chi_square(self, sample: Sample, theta: np.ndarray | None, basis: np.ndarray, logl: float) -> float:
+        """The test statistic of a fit in which the directions `basis` (coordinate, direction) were estimated."""
 
     def scaling_factor(self, sample: Sample, trace: float, df: int) -> float | None:
         """The divisor of the robust χ², if there is one. `trace` is tr(H⁻¹J) for the scores' mean products J."""
         return None
 
-    def scaled_test(self, sample: Sample, theta: np.ndarray, free: np.ndarray, npar: int) -> ScaledTest | None:
-        """The robust χ² of a fit whose `free` coordinates span `npar` directions, if every such fit has one."""
+    def scaled_test(self, sample: Sample, theta: np.ndarray, basis: np.ndarray, npar: int) -> ScaledTest | None:
+        """The robust χ² of a fit whose `basis` spans `npar` directions, if every such fit has one."""
         return None
 
     def baseline_scaled_test(self, sample: Sample) -> ScaledTest:
@@ -164,7 +164,7 @@ class Likelihood(Generative):
     def score_covariance(self, sample: Sample, theta: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         return hessian / 2
 
-    def chi_square(self, sample: Sample, theta: np.ndarray | None, free: np.ndarray, logl: float) -> float:
+    def chi_square(self, sample: Sample, theta: np.ndarray | None, basis: np.ndarray, logl: float) -> float:
         return float(np.maximum(2 * (self.saturated_fit(sample)[1] - logl), 0.0))
 
     @abstractmethod

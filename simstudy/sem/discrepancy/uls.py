@@ -146,14 +146,14 @@ class UnweightedLeastSquares(NormalReference):
         each = zip(pi, sigma / self.inflation(sample)[:, None, None], strict=True)
         return log_likelihood(sample, np.array([deviance_at(Moments(*own), sample.statistics) for own in each]))
 
-    def chi_square(self, sample: Sample, theta: np.ndarray | None, free: np.ndarray, logl: float) -> float:
+    def chi_square(self, sample: Sample, theta: np.ndarray | None, basis: np.ndarray, logl: float) -> float:
         """Browne's (1984) statistic, Σ (n − 1) min_δ (r − Δδ)ᵀ Γ⁻¹ (r − Δδ), with Γ at the sample's moments."""
         (pi, sigma), unrestricted = self.saturated_fit(sample)
         if theta is None or not np.isfinite(unrestricted):
             return np.nan
         data = self.data(sample)
         gamma = self._moment_covariance(data, Moments(pi, sigma * self.inflation(sample)[:, None, None]))
-        both = np.dstack([self.residuals(theta, data), np.asarray(_jacobian(self, theta, data))[..., free]])
+        both = np.dstack([self.residuals(theta, data), np.asarray(_jacobian(self, theta, data)) @ basis])
         white = np.linalg.solve(np.linalg.cholesky(gamma / (sample.counts - 1)[:, None, None]), both)
         residuals, jacobian = np.split(white.reshape(-1, white.shape[-1]), [1], axis=1)
         jacobian = jacobian / np.maximum(np.linalg.norm(jacobian, axis=0), 1e-300)

@@ -19,8 +19,8 @@ from simstudy.study.spec.scenarios import Scenario
 from simstudy.study.store.chunks import ParameterRows
 from simstudy.study.store.statistics import storable_statistics
 lazy from simstudy.methods.penalized.ml import maximize
-lazy from simstudy.methods.penalized.submodel import Submodel
 lazy from simstudy.sem.inference.indices import stored_measures
+lazy from simstudy.sem.model.submodel import Submodel
 
 
 class Scorer:

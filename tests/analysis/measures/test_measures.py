@@ -43,7 +43,9 @@ ANSWERS = [
     ("se_ratio", "y~x1", np.sqrt(0.025 / (0.2 / 3))),
     ("coverage", "y~x1", 0.75),
     ("coverage", "nonzero", 0.5),
+    ("selected_coverage", "y~x1", 1.0),  # the one miss is the estimate of 0
     ("width", "y~x1", 0.48),
+    ("infinite", "y~x1", 0.0),
     ("tpr", "y~x1", 0.75),
     ("tpr", "penalized", 7 / 8),
     ("fpr", "zero", 2 / 8),
@@ -92,7 +94,7 @@ def test_each_error_matches_the_spread_over_repeated_studies():
         # A median that is an exact zero in most studies hardly varies, and its error is on the large side.
         at_zero = [(method, "median_bias", "y~x2") for method in ("lasso", "scad")]
         assert (ratio[at_zero] > 0.85).all()
-        ratio = ratio.drop(at_zero)
+        ratio = ratio.drop(at_zero).drop("infinite", level="measure")  # no interval here is
         assert ratio.between(0.85, 1.18).all(), ratio[~ratio.between(0.85, 1.18)]
 
 

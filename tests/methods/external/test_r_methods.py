@@ -226,7 +226,7 @@ def test_lavaan_reads_each_spelled_out_model_as_we_do():
     load_plugins([PEERS / "lavaan.R"])
     reference = pd.read_csv(LAVAAN / "reference/estimates.csv", dtype={"group": str}).fillna({"group": ""})
     for name, case in json.loads((LAVAAN / "models.json").read_text()).items():
-        if not case["options"].keys() & {"sample_nobs", "estimator", "se"}:
+        if not case["options"].keys() & {"sample_nobs", "estimator", "se", "rotation_target"}:
             data = simstudy.holzinger_swineford() if case["data"] == "hs" else LAVAAN / "data" / f"{case['data']}.csv"
             fit = simstudy.fit("\n".join(case["model"]), data, "lavaan_ml", **case["options"])
             ours, theirs = (

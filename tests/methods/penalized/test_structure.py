@@ -9,9 +9,9 @@ from scipy import optimize
 
 import simstudy
 from simstudy.methods.penalized.ml import maximize
-from simstudy.methods.penalized.submodel import Submodel
 from simstudy.populations.registry import build_population
 from simstudy.sem.discrepancy import discrepancy_of
+from simstudy.sem.model.submodel import Submodel
 
 XS = " + ".join(f"x{j}" for j in range(1, 6))
 TWO = f"y1 + y2 ~ {XS}"
@@ -187,6 +187,18 @@ def test_fusing_two_groups_is_the_penalty_on_their_difference():
     )
     assert ours.path["objective"].to_numpy() == pytest.approx(theirs.path["objective"].to_numpy(), abs=1e-8)
     assert ours.path["npar"].tolist() == theirs.path["npar"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "statistic"), [({"estimator": "uls"}, "chisq"), ({"ordered": True}, "chisq.scaled")]
+)
+@pytest.mark.long
+def test_a_fused_fit_has_the_chi_square_of_its_ties(options, statistic):
+    data = clusters(200, likert={"categories": 4})[1].query("group < 'c'")
+    options = options | {"group": "group"}
+    fused = simstudy.fit(ITEMS, data, "lasso", "pairwise(loadings)", lambdas=10, **options).measures
+    tied = simstudy.fit(ITEMS, data, group_equal="loadings", **options).measures
+    assert [fused["df"], fused[statistic]] == pytest.approx([tied["df"], tied[statistic]], rel=1e-4)
 
 
 def test_waves_are_fused_and_refitted_with_their_ties():

@@ -153,7 +153,7 @@ def test_equal_names_a_later_group_as_lavaan_does():
         ("level: 1\ny ~ x", "multilevel"),
         ("group: a\ny ~ x", "separate models for groups"),
         ("y ~ x + x:z", "interaction"),
-        ('efa("e")*f =~ y1 + y2', "efa"),
+        ('f =~ efa("e")*y1 + y2', "efa"),
         ("y ~ a*x + b*z\na == b^2", "nonlinear"),
         ("y ~ a*x\na == 1\na == 2", "contradicts"),
         ("y ~ alpha*x\nd := alpah * 2", "Did you mean 'alpha'"),

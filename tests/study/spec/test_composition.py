@@ -170,7 +170,8 @@ def test_a_sweep_is_one_study_that_resumes(cli):
 
     assert "8 fits to compute" in sweep("population=weak")[1]
     assert (
-        "8 fits to compute" in sweep("population=glob(*,exclude=[cfa,mimic,growth,mediation,regression,invariance])")[1]
+        "8 fits to compute"
+        in sweep("population=glob(*,exclude=[cfa,efa,mimic,growth,mediation,regression,invariance])")[1]
     )
     alone, swept = run("b", "population=strong", "population.predictors=3", study=STUDY), simstudy.load("a")
     assert swept.factors == ("population", "population_predictors", "n")

@@ -109,11 +109,14 @@ class OrdinalLeastSquares(Generative):
 
         This c is the mean of those multiples over the penalized parameters, at the start values.
         """
-        if not sample.model.penalized.any():
+        model, sets = sample.model, [own[own >= 0] for own in sample.model.fused]
+        penalized = model.penalized | np.isin(np.arange(len(model.penalized)), model.fused)
+        if not penalized.any():
             return np.full(len(values), np.nan)
         if (self, "multiple") not in sample.memo:
-            slopes, penalized = self._whitened_jacobian(sample, start_values(sample).theta), sample.model.penalized
-            others = _orthonormal(slopes[:, ~penalized])
+            slopes = self._whitened_jacobian(sample, start_values(sample).theta)
+            common = (slopes[:, own].sum(axis=1) for own in sets)  # a fused set keeps its one value
+            others = _orthonormal(np.column_stack([slopes[:, ~penalized], *common]))
             own = slopes[:, penalized] - others @ (others.T @ slopes[:, penalized])
             sizes = np.linalg.norm(own, axis=0)
             own = (own / np.maximum(sizes, 1e-300))[:, sizes > 1e-6 * np.linalg.norm(slopes[:, penalized], axis=0)]
@@ -121,12 +124,12 @@ class OrdinalLeastSquares(Generative):
             sample.memo[self, "multiple"] = multiples.mean() if len(multiples) else 1.0
         return -sample.n * values / (2 * sample.memo[self, "multiple"])
 
-    def chi_square(self, sample: Sample, theta: np.ndarray | None, free: np.ndarray, logl: float) -> float:
+    def chi_square(self, sample: Sample, theta: np.ndarray | None, basis: np.ndarray, logl: float) -> float:
         return np.nan if theta is None else sample.n * float(self.values(theta, self.data(sample)))
 
-    def scaled_test(self, sample: Sample, theta: np.ndarray, free: np.ndarray, npar: int) -> ScaledTest | None:
+    def scaled_test(self, sample: Sample, theta: np.ndarray, basis: np.ndarray, npar: int) -> ScaledTest | None:
         """With G = W^½ΓW^½ and the projector M off the model's directions, χ² is a mixture with the weights eig(MG)."""
-        basis = _orthonormal(self._whitened_jacobian(sample, theta)[:, free])
+        basis = _orthonormal(self._whitened_jacobian(sample, theta) @ basis)
         if basis.shape[1] != npar:
             return None
         blocks, outer = self._whitened_gamma(sample), self._times_gamma(sample, basis)

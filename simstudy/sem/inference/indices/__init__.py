@@ -12,6 +12,7 @@ from simstudy.sem.discrepancy import Discrepancy, ScaledTest, discrepancy_of
 from simstudy.sem.inference.criteria import information_criteria
 from simstudy.sem.model.layout import Moments
 from simstudy.sem.model.sample import Sample
+from simstudy.sem.model.submodel import Submodel
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,15 @@ class Fitted:
 
     @cached_property
     def chisq(self) -> float:
-        return self.discrepancy.chi_square(self.sample, self.theta, self.free, self.logl)
+        return self.discrepancy.chi_square(self.sample, self.theta, self.basis, self.logl)
 
     @property
-    def free(self) -> np.ndarray:
-        """A mask of the coordinates that were estimated. A penalized 0 was not, unless nothing was penalized."""
-        return ~self.sample.model.penalized | (self.theta != 0) | (self.npar == len(self.sample.model.penalized))
+    def basis(self) -> np.ndarray:
+        """The directions (coordinate, direction) that were estimated, without penalized zeros and fused differences."""
+        model = self.sample.model
+        if self.theta is None or self.npar == len(model.penalized):
+            return np.eye(len(model.penalized))
+        return Submodel.at(model, self.theta).basis
 
     @cached_property
     def test(self) -> ScaledTest | None:
@@ -58,7 +62,7 @@ class Fitted:
             return ScaledTest(self.scaling)
         if self.theta is None or self.npar % 1:
             return None
-        return self.discrepancy.scaled_test(self.sample, self.theta, self.free, int(self.npar))
+        return self.discrepancy.scaled_test(self.sample, self.theta, self.basis, int(self.npar))
 
     @property
     def baseline(self) -> tuple[float, int]:

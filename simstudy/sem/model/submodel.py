@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simstudy.methods.penalized.coupling import Fusion
 from simstudy.sem.model.compiled import Model
 
 
@@ -54,12 +53,3 @@ class Submodel(NamedTuple):
     def spread(self, mask: np.ndarray) -> np.ndarray:
         """A mask of leaders, extended to the coordinates that are tied to them."""
         return mask if self.leaders is None else mask[self.leaders]
-
-
-def fusion_of(model: Model, weights: np.ndarray, units: np.ndarray, penalty: object) -> Fusion:
-    """The fusion of the model's `pairwise` sets. `weights` broadcast to (set, member, member), and `units` are θ's."""
-    is_member, size = model.fused >= 0, model.fused.shape[1]
-    weights = weights * is_member[:, None] * ~np.tri(size, dtype=bool)
-    common = np.exp(np.log(units[model.fused]).mean(axis=1, where=is_member))[:, None, None]
-    members = np.where(is_member, model.fused, len(model.coordinates))
-    return Fusion(members, weights.astype(float), common, np.full_like(common, np.nan), penalty)
