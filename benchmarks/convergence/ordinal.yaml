@@ -22,6 +22,9 @@ methods:
   adaptive_lasso: {}
   scad: {}
   mcp: {}
+  group_lasso: {}
+  lp: {}
+  l0: {}
   bayes: *identified
   bayes_ridge: {}
   bayes_lasso: {}
