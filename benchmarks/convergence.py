@@ -21,5 +21,6 @@ if __name__ == "__main__":
             fits = simstudy.run(study, overrides, out=f"runs/convergence/{study.stem}").fits
             by_method = fits.assign(ok=fits["status"] == "ok").groupby("method", observed=True)
             table = {"converged %": 100 * by_method["ok"].mean(), "seconds": by_method["seconds"].mean()}
-            table["divergent %"] = 100 * by_method["divergences"].sum() / by_method["draws"].sum()
+            if "divergences" in fits:
+                table["divergent %"] = 100 * by_method["divergences"].sum() / by_method["draws"].sum()
             print(f"\n{study.stem}\n{pd.DataFrame(table).reindex(method_names()).round(4)}", flush=True)
