@@ -7,6 +7,7 @@ import numpy as np
 import pydantic
 
 from simstudy.errors import InputError, listing, prefixed
+from simstudy.methods.base import Method
 from simstudy.methods.registry import make_method
 from simstudy.schema import Positive, build, schema
 from simstudy.sem.model.compiled import Model
@@ -39,6 +40,12 @@ def _as_blocks(value: Any) -> Any:
 class Structured:
     blocks: Annotated[tuple[tuple[str, Any], ...], pydantic.BeforeValidator(_as_blocks)] = ()
     weights: Annotated[tuple[tuple[str, Positive], ...], AS_PAIRS] = ()
+
+    def formula_under(self, estimator: str) -> str:
+        """The method's own formula does not hold for a block of another kind."""
+        if any("use" in settings for _, settings in self.blocks):
+            return "in blocks, with " + ", ".join(f"{own.get('use', 'itself')} on {name}" for name, own in self.blocks)
+        return Method.formula_under(self, estimator)  # type: ignore[arg-type]
 
     def block_methods(self, kind: type, shared: list[str]) -> list[Any]:
         """The method of each block, or this one alone. A block cannot have its own values of the `shared` settings."""

@@ -139,7 +139,9 @@ class Penalty(Tuning, Traceable, Method):
         if reach.is_trapped(search.path, selection):
             fit.status = "not_converged"
             fit.note("A far better fit keeps more factors, but at its λ the optimizer found no unique minimum.")
-        if end := reach.edge(search.path, selection, wider is not None):
+        if end := reach.edge(
+            search.path, selection, wider is not None, self.row_blocks(sample.model) if self.blocks else ()
+        ):
             other = {"largest": "larger", "smallest": "smaller"}[end]
             fit.note(f"The chosen λ is the {end} usable one of the grid: a {other} one may be better.")
         if selection.point is not None:

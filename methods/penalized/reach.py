@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from simstudy.methods.penalized.path import Path
 from simstudy.methods.penalized.tuning import Selection
@@ -11,15 +12,22 @@ _BEYOND = np.geomspace(1, 100, 9)[1:]  # the multiples by which a grid is extend
 _DECISIVE = 10.0  # a difference in BIC
 
 
-def edge(path: Path, selection: Selection, is_extended: bool = False) -> Literal["largest", "smallest", ""]:
-    """The end of the usable λ at which the selection lies, if a λ beyond it might have been chosen."""
+def edge(
+    path: Path, selection: Selection, is_extended: bool = False, blocks: ArrayLike = ()
+) -> Literal["largest", "smallest", ""]:
+    """The end of the usable λ at which the selection lies, if a λ beyond it might have been chosen.
+
+    With several λ, `blocks` has the block of each row of the linear map.
+    """
     if selection.point is None or selection.usable is None or len(path.lambdas) == 1:
         return ""
     best, usable = selection.point, np.flatnonzero(selection.usable)
-    if path.lambdas.ndim > 1:  # each block's grid starts where nothing of it is left
-        lowest = path.lambdas[usable].min(axis=0)
-        is_low = (path.lambdas[best] == lowest) & (lowest > 0) & (np.ptp(path.lambdas, axis=0) > 0)
-        return "smallest" if is_low.any() else ""
+    if path.lambdas.ndim > 1:
+        grid, chosen, varies = path.lambdas[usable], path.lambdas[best], np.ptp(path.lambdas, axis=0) > 0
+        kept = np.compress(path.sample.model.linear_values(path.points.theta[best]) != 0, blocks)
+        if (varies & (chosen == grid.max(axis=0)) & np.isin(np.arange(len(chosen)), kept)).any():
+            return "largest"
+        return "smallest" if (varies & (chosen == grid.min(axis=0)) & (chosen > 0)).any() else ""
     # When no more than 1% of each penalized parameter is left, a larger λ has nothing to change.
     left = path.npar[best] - (len(path.sample.model.coordinates) - path.candidates)
     if best == usable[0] and left > min(0.01 * path.candidates, 0.99):

@@ -65,7 +65,13 @@ def test_each_block_has_its_own_lambda_and_kind():
         assert violation(theta, gradient + 2 * second * mask(found, "y2~") * theta, first * mask(found, "y1~")) < 1e-5
     best = found.path.loc[found.path["bic"].idxmin()]
     assert [found.measures[f"lambda_{b}"] for b in (1, 2)] == best[["lambda_1", "lambda_2"]].tolist()
-    assert found.method.rule == "threshold"
+    assert found.method.rule == "threshold" and "ridge on y2~*" in str(found).splitlines()[0]
+
+
+@pytest.mark.parametrize(("lambdas", "end"), [([0.25, 0.001], "largest"), ([0.6, 0.4], "smallest"), ([9, 8], None)])
+def test_a_choice_at_the_end_of_a_block_s_grid_is_flagged(lambdas, end):
+    found = fit(blocks={"y1~*": {"lambdas": lambdas}, "y2~*": {"lambdas": 0.05}})
+    assert found.measures["at_edge"] == bool(end) and (f"is the {end}" in found.message) == bool(end)
 
 
 @pytest.mark.parametrize("criterion", ["bic", "cv_1se"])
