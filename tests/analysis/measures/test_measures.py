@@ -43,7 +43,7 @@ ANSWERS = [
     ("se_ratio", "y~x1", np.sqrt(0.025 / (0.2 / 3))),
     ("coverage", "y~x1", 0.75),
     ("coverage", "nonzero", 0.5),
-    ("selected_coverage", "y~x1", 1.0),  # the one miss is the estimate of 0
+    ("selected_coverage", "nonzero", 4 / 7),  # one of the four misses is an estimate of 0
     ("width", "y~x1", 0.48),
     ("infinite", "y~x1", 0.0),
     ("tpr", "y~x1", 0.75),
