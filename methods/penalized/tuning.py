@@ -78,10 +78,7 @@ def lowest(path: Path, score: np.ndarray, allowance: np.ndarray | None = None) -
     With several blocks, that is the one with the fewest parameters.
     """
     # Zeros can leave an unpenalized parameter unidentified. Passing over such a point would bias the selection.
-    model = path.sample.model
-    undecided = (path.involved & model.penalized).any(axis=1) | path.involved[:, model.fused[model.fused >= 0]].any(
-        axis=1
-    )
+    undecided = (path.involved & path.sample.model.penalized_or_fused).any(axis=1)
     if not (usable := path.points.converged & ~undecided & np.isfinite(score)).any():
         return Selection()
     # Of values that differ only by the solver's tolerance, the largest λ wins.

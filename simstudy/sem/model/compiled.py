@@ -173,6 +173,11 @@ class Model:
         return np.asarray(self.map.basis[: len(rows)][rows].any(axis=0))
 
     @cached_property
+    def penalized_or_fused(self) -> np.ndarray:
+        """A mask (coordinate,) of those on which a penalty acts, alone or in a `pairwise` difference."""
+        return self.penalized | np.isin(np.arange(len(self.penalized)), self.fused)
+
+    @cached_property
     def fused(self) -> np.ndarray:
         """The coordinates (set, member) of each `pairwise` set, padded with -1."""
         found = np.full((len(self.map.fused), max(map(len, self.map.fused), default=0)), -1)

@@ -109,13 +109,14 @@ class OrdinalLeastSquares(Generative):
 
         This c is the mean of those multiples over the penalized parameters, at the start values.
         """
-        model, sets = sample.model, [own[own >= 0] for own in sample.model.fused]
-        penalized = model.penalized | np.isin(np.arange(len(model.penalized)), model.fused)
+        penalized = sample.model.penalized_or_fused
         if not penalized.any():
             return np.full(len(values), np.nan)
         if (self, "multiple") not in sample.memo:
             slopes = self._whitened_jacobian(sample, start_values(sample).theta)
-            common = (slopes[:, own].sum(axis=1) for own in sets)  # a fused set keeps its one value
+            common = (
+                slopes[:, own[own >= 0]].sum(axis=1) for own in sample.model.fused
+            )  # a fused set keeps its one value
             others = _orthonormal(np.column_stack([slopes[:, ~penalized], *common]))
             own = slopes[:, penalized] - others @ (others.T @ slopes[:, penalized])
             sizes = np.linalg.norm(own, axis=0)
